@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.25)
+project(learnd VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LEARND_TESTS "Build the tests and benchmarks" ON)
+set(LEARND_SANITIZERS "" CACHE STRING "Value of -fsanitize=, or empty")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# Relative paths in the cache key let checkouts in different folders share compiled objects.
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-math-errno)
+add_link_options(-fuse-ld=gold -Wl,--as-needed)
+if(LEARND_SANITIZERS)
+  add_compile_options(-fsanitize=${LEARND_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${LEARND_SANITIZERS})
+else()
+  add_compile_options(-Werror)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+add_subdirectory(core)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+if(LEARND_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,19 @@
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(FastFloat CONFIG REQUIRED)
+
+file(GLOB data_sources CONFIGURE_DEPENDS data/*.cc)
+add_library(learnd_data STATIC ${data_sources})
+target_link_libraries(learnd_data
+  PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map
+         absl::flat_hash_set FastFloat::fast_float)
+
+add_subdirectory(math/kernels)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER core_sources EXCLUDE REGEX "/core/(data|math/kernels)/")
+add_library(learnd_core STATIC ${core_sources})
+target_link_libraries(learnd_core
+  PUBLIC learnd_data learnd_kernels nlohmann_json::nlohmann_json
+  PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash)
+target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)

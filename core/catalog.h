@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/model/catalog.h"
+
+namespace learnd {
+
+// Every learner and transform of this build.
+const Catalog& StandardCatalog();
+
+// The learner for a stream that names none.
+inline constexpr char kDefaultOnlineLearner[] = "online_linear";
+
+// `recipe`, which names no learner, completed with one that suits the target of `data`.
+absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data);
+
+}  // namespace learnd

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/model/task.h"
+
+namespace learnd {
+
+inline constexpr char kPredictionColumn[] = "prediction";
+inline constexpr char kProbabilitiesColumn[] = "probabilities";
+
+// Roles: target, and optionally weight. Outputs: "prediction", a category whose dictionary is the
+// model's labels, and "probabilities", a vector of doubles whose element names are the same.
+const Task& ClassificationTask();
+
+// Roles as above. Output: "prediction", a number.
+const Task& RegressionTask();
+
+// Turns columns into other columns, as a step of a pipeline. No roles and no metrics.
+const Task& TransformTask();
+
+}  // namespace learnd

@@ -1,0 +1,24 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# One test program from every source file under FOLDERS.
+function(add_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LIBRARIES")
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} learnd_data GTest::gmock_main)
+  # Tests are mostly assertion macros, which take twice as long to compile when optimised.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+endfunction()
+
+add_test_program(data_test FOLDERS core/data proto LIBRARIES learnd_codec)
+add_test_program(model_test FOLDERS core/model core/evaluate LIBRARIES learnd_core)
+add_test_program(features_test FOLDERS core/features core/math LIBRARIES learnd_core)
+add_test_program(learners_test FOLDERS core/learners LIBRARIES learnd_core)
+add_test_program(conformance_test FOLDERS conformance LIBRARIES learnd_core)
+add_test_program(client_test FOLDERS client LIBRARIES learnd_client)
