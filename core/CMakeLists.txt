@@ -1,6 +1,7 @@
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 
 file(GLOB data_sources CONFIGURE_DEPENDS data/*.cc)
 add_library(learnd_data STATIC ${data_sources})
@@ -15,5 +16,5 @@ list(FILTER core_sources EXCLUDE REGEX "/core/(data|math/kernels)/")
 add_library(learnd_core STATIC ${core_sources})
 target_link_libraries(learnd_core
   PUBLIC learnd_data learnd_kernels nlohmann_json::nlohmann_json
-  PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash)
+  PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash ICU::uc)
 target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)
