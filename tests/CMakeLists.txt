@@ -1,6 +1,9 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+add_library(test_support STATIC support/process.cc)
+target_link_libraries(test_support PUBLIC learnd_data GTest::gmock_main)
+
 # One test program from every source file under FOLDERS.
 function(add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LIBRARIES")
@@ -10,7 +13,7 @@ function(add_test_program name)
     return()
   endif()
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} learnd_data GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} test_support)
   # Tests are mostly assertion macros, which take twice as long to compile when optimised.
   target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
@@ -22,3 +25,9 @@ add_test_program(features_test FOLDERS core/features core/math LIBRARIES learnd_
 add_test_program(learners_test FOLDERS core/learners LIBRARIES learnd_core)
 add_test_program(conformance_test FOLDERS conformance LIBRARIES learnd_core)
 add_test_program(client_test FOLDERS client LIBRARIES learnd_client)
+add_test_program(server_test FOLDERS server LIBRARIES learnd_server)
+add_test_program(e2e_test FOLDERS e2e
+  LIBRARIES learnd_client learnd_service learnd_codec nlohmann_json::nlohmann_json)
+if(TARGET e2e_test)
+  add_dependencies(e2e_test learnd learnctl)
+endif()

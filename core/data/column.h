@@ -22,6 +22,7 @@ absl::StatusOr<ColumnType> ParseTypeName(absl::string_view name);
 using NumberBuffer = std::variant<Buffer<float>, Buffer<double>, Buffer<uint8_t>>;
 
 inline constexpr int32_t kMissingCode = -1;
+inline constexpr size_t kMaxVectorWidth = 1 << 20;  // Of a vector that comes from outside.
 
 // Indices are in the sender's order and may repeat, in which case their values add.
 struct SparseRow {

@@ -82,9 +82,11 @@ class StateReader {
     absl::string_view bytes;
   };
   StateReader() = default;
+  absl::StatusOr<absl::string_view> Find(absl::string_view name, uint8_t type) const;
 
   std::shared_ptr<const std::map<std::string, Entry>> entries_;
   std::string prefix_;
+  int depth_ = 0;
 };
 
 }  // namespace learnd

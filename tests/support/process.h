@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ class TemporaryFolder {
 };
 
 std::string ReadFile(const std::string& path);
+
+// The path of `learnd` or `learnctl` in the build that this test belongs to.
+std::string BuiltProgram(const std::string& name);
 
 struct Outcome {
   int exit_code = 0;  // 128 plus the signal, if one ended it.
@@ -53,6 +57,7 @@ class Process {
 class TestServer {
  public:
   explicit TestServer(std::vector<std::string> flags = {});
+  ~TestServer();
 
   // Starts it again after Stop, on the same store. The addresses change.
   void Start();

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/model/model.h"
+
+namespace learnd {
+
+// Checks `data.use` against the table and the roles of `task`, and makes every other column an
+// input, in the table's order. Undeclared columns are judged by their cells:
+//   - strings that read as prose are text, and other strings are categories;
+//   - strings that hardly ever repeat are identifiers, which are left out;
+//   - whole numbers are identifiers or categories only under a name such as "id" or "user_id".
+// Choices are appended to `notes`.
+absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
+                                        std::vector<std::string>& notes);
+
+}  // namespace learnd

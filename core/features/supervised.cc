@@ -1,0 +1,142 @@
+#include "core/features/supervised.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/data/convert.h"
+#include "core/evaluate/tasks.h"
+#include "core/features/column_choice.h"
+
+namespace learnd {
+namespace {
+
+constexpr size_t kMostWholeNumberLabels = 20;
+
+absl::StatusOr<const Column*> Target(const Dataset& data) {
+  const auto name = data.use.roles.find(kTargetRole);
+  if (name == data.use.roles.end()) {
+    return Invalid("no column is the target; name the one to predict with --target");
+  }
+  const Column* target = data.table.Find(name->second);
+  if (target == nullptr) return AbsentColumnError(data.table, name->second);
+  return target;
+}
+
+struct NumberSurvey {
+  size_t count = 0;
+  std::set<double> distinct;  // Stops growing once there are too many to be labels.
+  bool whole = true;
+};
+
+NumberSurvey Survey(const Column& column) {
+  NumberSurvey survey;
+  for (size_t row = 0; row < column.rows(); ++row) {
+    const double value = column.number(row);
+    if (std::isnan(value)) continue;
+    ++survey.count;
+    survey.whole &= value == std::trunc(value);
+    survey.distinct.insert(value);
+    if (survey.distinct.size() > kMostWholeNumberLabels) break;
+  }
+  return survey;
+}
+
+absl::StatusOr<const Task*> ChooseTask(const Dataset& data, std::span<const Task* const> tasks,
+                                       const Parameters& parameters, Extent extent) {
+  if (tasks.size() == 1) return tasks[0];
+  for (const Task* task : tasks) {
+    if (parameters.Has("task") && parameters.Text("task") == task->name) return task;
+  }
+  if (parameters.Has("labels") && !parameters.List("labels").empty()) return &ClassificationTask();
+  return InferTask(data, extent);
+}
+
+// A target that cannot be what the task predicts is nearly always a wrong choice of learner.
+absl::Status CheckTarget(const Dataset& data, const Field& target, const Task& task) {
+  const Column& column = *data.role(kTargetRole);
+  if (&task == &RegressionTask()) {
+    const absl::Status numeric = Convert(column, {target.name, ColumnType::kNumber}).status();
+    return WithContext("regression needs a target of numbers", numeric);
+  }
+  if (target.type != ColumnType::kNumber) return absl::OkStatus();
+  const NumberSurvey survey = Survey(column);
+  if (survey.whole || survey.distinct.size() <= kMostWholeNumberLabels) return absl::OkStatus();
+  return Invalid("the target ", Quoted(target.name), " has fractions, not labels; use a learner ",
+                 "for regression, or declare it with --type COLUMN=category");
+}
+
+}  // namespace
+
+ParameterSpec TaskParameter() {
+  return {.name = "task",
+          .type = ParameterSpec::Type::kChoice,
+          .default_value = "auto",
+          .help = "With auto, text or at most 20 whole numbers in the target mean classification.",
+          .choices = {"auto", "classification", "regression"}};
+}
+
+ParameterSpec LabelsParameter() {
+  return {.name = "labels",
+          .type = ParameterSpec::Type::kText,
+          .help = "Every label, separated by commas. A row with another label is refused."};
+}
+
+absl::StatusOr<const Task*> InferTask(const Dataset& data, Extent extent) {
+  ASSIGN_OR_RETURN(const Column* column, Target(data));
+  const std::string& name = data.use.roles.at(kTargetRole);
+  const auto declared = data.use.types.find(name);
+  const ColumnType type = declared == data.use.types.end() ? column->type() : declared->second;
+  if (type != ColumnType::kNumber) return &ClassificationTask();
+  ASSIGN_OR_RETURN(const Column numbers, Convert(*column, {name, ColumnType::kNumber}));
+  const NumberSurvey survey = Survey(numbers);
+  const size_t distinct = survey.distinct.size();
+  if (!survey.whole || distinct > kMostWholeNumberLabels) return &RegressionTask();
+  // Labels repeat, and there are at least two of them.
+  if (extent == Extent::kPrefix &&
+      (distinct < 2 || (distinct > 2 && 2 * distinct > survey.count))) {
+    return Invalid("cannot tell from ", survey.count, " rows with ", distinct,
+                   " distinct whole numbers whether the target ", Quoted(name),
+                   " holds labels or amounts; use --set task=classification or task=regression");
+  }
+  return &ClassificationTask();
+}
+
+absl::StatusOr<Signature> ChooseSignature(const Dataset& data, std::span<const Task* const> tasks,
+                                          const Parameters& parameters, Extent extent,
+                                          std::vector<std::string>& notes) {
+  if (data.table.rows() == 0) return Invalid("the data has no rows");
+  RETURN_IF_ERROR(Target(data).status());
+  ASSIGN_OR_RETURN(const Task* task, ChooseTask(data, tasks, parameters, extent));
+  ASSIGN_OR_RETURN(Signature signature, ChooseColumns(data, *task, notes));
+  for (auto& [role, field] : signature.roles) {
+    if (role != kTargetRole || task == &RegressionTask()) {
+      field = {field.name, ColumnType::kNumber};
+    } else if (field.type != ColumnType::kNumber) {
+      field = {field.name, ColumnType::kCategory};
+    }
+  }
+  RETURN_IF_ERROR(CheckTarget(data, signature.roles.at(kTargetRole), *task));
+  return signature;
+}
+
+bool LabelLess(absl::string_view a, absl::string_view b) {
+  const auto key = [](absl::string_view label) {
+    const std::optional<double> value = ParseNumber(label);
+    const bool is_number = value && std::isfinite(*value);
+    return std::tuple(!is_number, is_number ? *value : 0, label);
+  };
+  return key(a) < key(b);
+}
+
+Table ClassificationOutput(Buffer<int32_t> classes, Buffer<double> probabilities,
+                           const Strings& labels) {
+  std::vector<NamedColumn> columns;
+  columns.reserve(2);
+  columns.emplace_back(kPredictionColumn, Column::Categories(std::move(classes), labels));
+  columns.emplace_back(kProbabilitiesColumn,
+                       Column::Vectors(std::move(probabilities), labels.size(), labels));
+  return Table(std::move(columns));
+}
+
+}  // namespace learnd

@@ -1,0 +1,52 @@
+#include "core/model/trained_model.h"
+
+namespace learnd {
+namespace {
+
+void SaveRecipe(const Recipe& recipe, StateWriter state) {
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (const auto& [name, value] : recipe.parameters) {
+    names.push_back(name);
+    values.push_back(value);
+  }
+  state.Text("learner", recipe.learner);
+  state.Texts("names", names);
+  state.Texts("values", values);
+  state.Scalar<uint32_t>("children", recipe.children.size());
+  for (size_t i = 0; i < recipe.children.size(); ++i) {
+    SaveRecipe(recipe.children[i], state.Child(absl::StrCat(i)));
+  }
+}
+
+absl::StatusOr<Recipe> LoadRecipe(const StateReader& state) {
+  Recipe recipe;
+  ASSIGN_OR_RETURN(recipe.learner, state.Text("learner"));
+  ASSIGN_OR_RETURN(const auto names, state.Texts("names"));
+  ASSIGN_OR_RETURN(const auto values, state.Texts("values", names.size()));
+  for (size_t i = 0; i < names.size(); ++i) recipe.parameters[names[i]] = values[i];
+  ASSIGN_OR_RETURN(const uint32_t children, state.Scalar<uint32_t>("children"));
+  for (uint32_t i = 0; i < children; ++i) {
+    ASSIGN_OR_RETURN(recipe.children.emplace_back(), LoadRecipe(state.Child(absl::StrCat(i))));
+  }
+  return recipe;
+}
+
+}  // namespace
+
+std::string Encode(const TrainedModel& trained) {
+  StateWriter state;
+  SaveRecipe(trained.recipe, state.Child("recipe"));
+  SaveModel(*trained.model, state.Child("model"));
+  return std::move(state).Finish();
+}
+
+absl::StatusOr<TrainedModel> DecodeModel(absl::string_view bytes, const Catalog& catalog) {
+  ASSIGN_OR_RETURN(const StateReader state, StateReader::Open(bytes));
+  TrainedModel trained;
+  ASSIGN_OR_RETURN(trained.recipe, LoadRecipe(state.Child("recipe")));
+  ASSIGN_OR_RETURN(trained.model, catalog.LoadModel(state.Child("model")));
+  return trained;
+}
+
+}  // namespace learnd

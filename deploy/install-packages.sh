@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Installs the Debian 12 packages of the named groups that are missing.
+# Usage: deploy/install-packages.sh build|lint|bench...
+set -euo pipefail
+
+declare -A groups=(
+  [build]="g++ cmake ninja-build ccache pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
+    protobuf-compiler-grpc grpc-proto libabsl-dev libeigen3-dev libtbb-dev prometheus-cpp-dev
+    libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
+    libfast-float-dev libsimdjson-dev zlib1g-dev libxxhash-dev libicu-dev libhwy-dev
+    libgtest-dev libgmock-dev"
+  [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
+  [bench]="dataset-fashion-mnist"
+)
+
+missing=()
+for group in "$@"; do
+  for package in ${groups[$group]:?is not a group of packages}; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing ${missing[*]}" >&2
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
