@@ -33,10 +33,11 @@ class ExactAuc {
 class BinnedAuc {
  public:
   void Add(double positive_probability, double negative_probability, bool positive, double weight) {
-    const size_t confidence = Confidence(std::min(positive_probability, negative_probability));
-    const size_t bin =
-        positive_probability > negative_probability ? kSide + confidence : kSide - 1 - confidence;
-    bins_[bin][positive ? 1 : 0] += weight;
+    // Written without branches, which the processor could not predict.
+    const size_t confidence =
+        Confidence(std::min(Bits(positive_probability), Bits(negative_probability)));
+    const size_t mirror = -static_cast<size_t>(positive_probability <= negative_probability);
+    bins_[kSide + (confidence ^ mirror)][static_cast<size_t>(positive)] += weight;
     widest_ = std::max(widest_, confidence);
   }
   std::optional<double> Result() const;
@@ -45,12 +46,12 @@ class BinnedAuc {
   static constexpr int kBinBits = 6;
   static constexpr size_t kSide = 10 << kBinBits;
 
-  // 0 for a probability of a half, rising as it falls. The bits of a double are a piecewise
-  // linear logarithm of it, which is taken twice here.
-  static size_t Confidence(double probability) {
-    const auto bits = [](double value) { return std::bit_cast<int64_t>(value); };
-    const auto surprise = static_cast<double>(bits(1) - bits(std::clamp(probability, 1e-300, 0.5)));
-    return (bits(surprise) - bits(0x1p52)) >> (52 - kBinBits);
+  // The bits of a double are a piecewise linear logarithm of it.
+  static int64_t Bits(double value) { return std::bit_cast<int64_t>(value); }
+  // 0 for a probability of a half, rising as the logarithm of its logarithm.
+  static size_t Confidence(int64_t probability_bits) {
+    const int64_t surprise = Bits(1) - std::clamp(probability_bits, Bits(1e-300), Bits(0.5));
+    return (Bits(static_cast<double>(surprise)) - Bits(0x1p52)) >> (52 - kBinBits);
   }
 
   std::array<std::array<double, 2>, 2 * kSide> bins_{};

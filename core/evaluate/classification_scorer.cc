@@ -34,15 +34,16 @@ class LogLoss {
   double product_ = 1;
 };
 
-// Weights of the rows that have a label, were given it, and both.
+// Weights of rows, for one label.
 struct Tally {
   double actual = 0;
-  double predicted = 0;
-  double correct = 0;
+  std::array<double, 2> predicted{};  // Given the label wrongly, and rightly.
 
-  double precision() const { return predicted > 0 ? correct / predicted : 0; }
-  double recall() const { return actual > 0 ? correct / actual : 0; }
-  double f1() const { return correct > 0 ? 2 * correct / (actual + predicted) : 0; }
+  double given() const { return predicted[0] + predicted[1]; }
+  double correct() const { return predicted[1]; }
+  double precision() const { return given() > 0 ? correct() / given() : 0; }
+  double recall() const { return actual > 0 ? correct() / actual : 0; }
+  double f1() const { return correct() > 0 ? 2 * correct() / (actual + given()) : 0; }
 };
 
 // The scorer's code for each entry of a dictionary, kept while the same dictionary keeps coming.
@@ -98,7 +99,7 @@ class ClassificationScorer final : public Scorer {
     Tally total;
     for (const Tally& tally : tallies_) {
       total.actual += tally.actual;
-      total.correct += tally.correct;
+      total.predicted[1] += tally.correct();
     }
     metrics.values.reserve(6);
     metrics.values.push_back({"accuracy", total.recall()});
@@ -136,8 +137,7 @@ class ClassificationScorer final : public Scorer {
     tallies_[actual].actual += weight;
     if (model_code == kMissingCode) return;
     const int32_t predicted = model_.codes[model_code];
-    tallies_[predicted].predicted += weight;
-    tallies_[predicted].correct += weight * static_cast<double>(predicted == actual);
+    tallies_[predicted].predicted[static_cast<size_t>(predicted == actual)] += weight;
     if (!options_.streaming) confusion_[{actual, predicted}] += weight;
   }
 
@@ -179,9 +179,9 @@ class ClassificationScorer final : public Scorer {
   void AddPositiveClass(Metrics& metrics) const {
     const Tally& tally = tallies_[positive_];
     metrics.positive_label = labels_.entries()[positive_];
-    if (tally.predicted > 0) metrics.values.push_back({"precision", tally.precision()});
+    if (tally.given() > 0) metrics.values.push_back({"precision", tally.precision()});
     if (tally.actual > 0) metrics.values.push_back({"recall", tally.recall()});
-    if (tally.predicted + tally.actual > 0) metrics.values.push_back({"f1", tally.f1()});
+    if (tally.given() + tally.actual > 0) metrics.values.push_back({"f1", tally.f1()});
   }
 
   // Over the labels that some row has or was given.
@@ -191,7 +191,7 @@ class ClassificationScorer final : public Scorer {
     double recall = 0;
     double f1 = 0;
     for (const Tally& tally : tallies_) {
-      if (tally.actual + tally.predicted == 0) continue;
+      if (tally.actual + tally.given() == 0) continue;
       ++classes;
       precision += tally.precision();
       recall += tally.recall();
