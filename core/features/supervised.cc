@@ -11,8 +11,6 @@
 namespace learnd {
 namespace {
 
-constexpr size_t kMostWholeNumberLabels = 20;
-
 absl::StatusOr<const Column*> Target(const Dataset& data) {
   const auto name = data.use.roles.find(kTargetRole);
   if (name == data.use.roles.end()) {

@@ -13,6 +13,7 @@
 namespace learnd {
 
 inline constexpr size_t kMaxLabels = 1000;
+inline constexpr size_t kMostWholeNumberLabels = 20;
 
 // `task`, for learners that do both classification and regression.
 ParameterSpec TaskParameter();

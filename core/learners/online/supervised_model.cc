@@ -1,0 +1,393 @@
+#include "core/learners/online/supervised_model.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "core/data/convert.h"
+#include "core/evaluate/tasks.h"
+#include "core/learners/online/example_reader.h"
+#include "core/math/parallel.h"
+#include "core/math/random.h"
+
+namespace learnd {
+namespace {
+
+constexpr double kLargestWeight = 1e30;
+
+LabelSet::Policy ChoosePolicy(const Parameters& parameters, const Field& target,
+                              const ColumnUse& use) {
+  if (!parameters.List("labels").empty()) return LabelSet::Policy::kClosed;
+  const auto declared = use.types.find(target.name);
+  const bool said_to_be_labels =
+      declared != use.types.end() && declared->second != ColumnType::kNumber;
+  const bool guessed = parameters.Has("task") && parameters.IsAuto("task") &&
+                       target.type == ColumnType::kNumber && !said_to_be_labels;
+  return guessed ? LabelSet::Policy::kGuessed : LabelSet::Policy::kOpen;
+}
+
+absl::StatusOr<Column> ReadRole(const Table& rows, const std::string& name, ColumnType type) {
+  const Column* column = rows.Find(name);
+  if (column == nullptr) return AbsentColumnError(rows, name);
+  return Convert(*column, {name, type});
+}
+
+absl::Status CheckWeight(double weight) {
+  if (weight > 0 && weight <= kLargestWeight) return absl::OkStatus();
+  if (weight == 0) return Invalid("the weight is 0, so there is nothing to learn");
+  return Invalid("the weight must be a number from 0 to 1e30");
+}
+
+absl::Status CheckValue(double target) {
+  if (std::abs(target) <= kLargestNumber) return absl::OkStatus();
+  return Invalid(std::isnan(target) ? "the target is missing"
+                                    : "the target is infinite or too large");
+}
+
+// The rows of `column` that are not among `refused`.
+Column Learned(const Column& column, const std::vector<RefusedRow>& refused) {
+  if (refused.empty()) return column;
+  std::vector<uint32_t> kept;
+  auto next = refused.begin();
+  for (uint32_t row = 0; row < column.rows(); ++row) {
+    if (next != refused.end() && next->row == row) {
+      ++next;
+    } else {
+      kept.push_back(row);
+    }
+  }
+  return kept.empty() ? column.Slice(0, 0) : column.Select(std::move(kept));
+}
+
+Dataset Truth(Column targets, const Column* weights, const std::vector<RefusedRow>& refused) {
+  Dataset truth;
+  std::vector<NamedColumn> columns;
+  columns.emplace_back(kTargetRole, std::move(targets));
+  if (weights != nullptr) columns.emplace_back(kWeightRole, Learned(*weights, refused));
+  for (const NamedColumn& named : columns) truth.use.roles.emplace(named.name, named.name);
+  truth.table = Table(std::move(columns));
+  return truth;
+}
+
+Table RegressionOutput(Buffer<double> values) {
+  std::vector<NamedColumn> columns;
+  columns.emplace_back(kPredictionColumn, Column::Numbers(std::move(values)));
+  return Table(std::move(columns));
+}
+
+// Rows to extract at a time: about a megabyte, which is a few milliseconds of work.
+size_t ChunkRows(const Table& table) {
+  const size_t rows = std::min<size_t>(table.rows(), 256);
+  return std::clamp<size_t>((rows << 20) / (1 + table.Slice(0, rows).MemoryBytes()), 64, 4096);
+}
+
+}  // namespace
+
+SupervisedOnlineModel::SupervisedOnlineModel(const OnlineAlgorithm& algorithm,
+                                             Parameters parameters, Signature signature,
+                                             FeatureLayout layout, std::unique_ptr<UpdateRule> rule)
+    : algorithm_(algorithm),
+      parameters_(std::move(parameters)),
+      signature_(std::move(signature)),
+      layout_(std::move(layout)),
+      classifies_(signature_.task == &ClassificationTask()),
+      weighted_(signature_.roles.contains(kWeightRole)),
+      vocabulary_(layout_.keyed_inputs(), static_cast<int>(parameters_.Integer("bits"))),
+      rule_(std::move(rule)) {}
+
+bool SupervisedOnlineModel::HasNumericTarget() const {
+  return signature_.roles.at(kTargetRole).type == ColumnType::kNumber;
+}
+
+size_t SupervisedOnlineModel::MaxLabels() const {
+  return classifies_ ? std::min(kMaxLabels, rule_->MaxClasses()) : 0;
+}
+
+absl::StatusOr<std::unique_ptr<SupervisedOnlineModel>> SupervisedOnlineModel::Create(
+    const OnlineAlgorithm& algorithm, const Parameters& parameters, Signature signature,
+    const Dataset& sample, std::span<const std::string> labels) {
+  ASSIGN_OR_RETURN(FeatureLayout layout, FeatureLayout::Choose(signature.inputs, sample.table));
+  ASSIGN_OR_RETURN(auto rule, algorithm.make_rule(parameters, layout, *signature.task));
+  const auto policy = ChoosePolicy(parameters, signature.roles.at(kTargetRole), sample.use);
+  auto model = std::make_unique<SupervisedOnlineModel>(algorithm, parameters, std::move(signature),
+                                                       std::move(layout), std::move(rule));
+  if (!model->classifies_ && policy == LabelSet::Policy::kClosed) {
+    return Invalid("the parameter \"labels\" is for classification, and the task is regression");
+  }
+  model->labels_ = LabelSet(policy, model->HasNumericTarget(), model->MaxLabels());
+  RETURN_IF_ERROR(model->labels_.AddInitial(labels));
+  for (size_t i = 0; i < model->labels_.size(); ++i) model->rule_->AddClass();
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<Model>> SupervisedOnlineModel::Load(const OnlineAlgorithm& algorithm,
+                                                                   const StateReader& state,
+                                                                   const Catalog& catalog) {
+  RETURN_IF_ERROR(state.RequireVersion("update_rule", algorithm.rule_version));
+  ASSIGN_OR_RETURN(Signature signature, catalog.LoadSignature(state.Child("signature")));
+  if (std::ranges::count(algorithm.tasks, signature.task) == 0) {
+    return state.Damaged("its task is not its learner's");
+  }
+  ASSIGN_OR_RETURN(const auto names, state.Texts("parameter_names"));
+  ASSIGN_OR_RETURN(const auto values, state.Texts("parameter_values", names.size()));
+  Settings settings;
+  for (size_t i = 0; i < names.size(); ++i) settings[names[i]] = values[i];
+  const auto parameters = Parameters::Resolve(algorithm.parameters, settings);
+  if (!parameters.ok()) return state.Damaged(parameters.status().message());
+  ASSIGN_OR_RETURN(auto layout, FeatureLayout::Load(signature.inputs, state.Child("layout")));
+  auto rule = algorithm.make_rule(*parameters, layout, *signature.task);
+  if (!rule.ok()) return state.Damaged(rule.status().message());
+
+  auto model = std::make_unique<SupervisedOnlineModel>(algorithm, *parameters, std::move(signature),
+                                                       std::move(layout), *std::move(rule));
+  ASSIGN_OR_RETURN(model->rows_learned_, state.Scalar<uint64_t>("rows_learned"));
+  ASSIGN_OR_RETURN(model->labels_, LabelSet::Load(state.Child("labels"), model->HasNumericTarget(),
+                                                  model->MaxLabels()));
+  RETURN_IF_ERROR(model->vocabulary_.Load(state.Child("vocabulary")));
+  RETURN_IF_ERROR(model->rule_->Load(state.Child("rule"), model->labels_.size()));
+  return model;
+}
+
+void SupervisedOnlineModel::Save(StateWriter& state) const {
+  state.Scalar("update_rule", algorithm_.rule_version);
+  SaveSignature(signature_, state.Child("signature"));
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (const auto& [name, value] : parameters_.settings()) {
+    names.push_back(name);
+    values.push_back(value);
+  }
+  state.Texts("parameter_names", names);
+  state.Texts("parameter_values", values);
+  layout_.Save(state.Child("layout"));
+  state.Scalar("rows_learned", rows_learned_);
+  labels_.Save(state.Child("labels"));
+  vocabulary_.Save(state.Child("vocabulary"));
+  rule_->Save(state.Child("rule"));
+}
+
+size_t SupervisedOnlineModel::MemoryBytes() const {
+  const size_t names = layout_.number_names().size() + 3 * signature_.inputs.size();
+  return sizeof(*this) + (names + 3 * labels_.size()) * sizeof(std::string) +
+         vocabulary_.MemoryBytes() + rule_->MemoryBytes();
+}
+
+Json SupervisedOnlineModel::Describe() const {
+  Json description = {{"task", signature_.task->name}, {"rows_learned", rows_learned_}};
+  if (classifies_) description["labels"] = labels_.sorted().span();
+  if (!layout_.keyed_inputs().empty()) {
+    description["vocabulary"] = {{"size", vocabulary_.size()}, {"full", vocabulary_.full()}};
+  }
+  rule_->Describe({layout_, vocabulary_, labels_}, description);
+  return description;
+}
+
+absl::StatusOr<Table> SupervisedOnlineModel::Predict(const Table& rows,
+                                                     PredictContext& context) const {
+  if (classifies_ && labels_.size() == 0) {
+    return absl::FailedPreconditionError("it has not learned a row yet, so it knows no label");
+  }
+  ASSIGN_OR_RETURN(const Features features, layout_.Extract(rows));
+  ExampleReader reader(layout_, vocabulary_, features);
+  const auto score = [&](size_t row, std::span<double> output) {
+    absl::Status status = reader.Read(row);
+    if (status.ok()) status = rule_->Score(reader.example(), output);
+    return status.ok() ? status : WithContext(absl::StrCat("row ", row + 1), status);
+  };
+  Table outputs;
+  if (classifies_) {
+    ProbabilityRows probabilities(features.rows, labels_.size());
+    for (size_t row = 0; row < features.rows; ++row) {
+      RETURN_IF_ERROR(score(row, probabilities.Next(labels_.size())));
+      probabilities.Keep(labels_.size());
+    }
+    outputs = probabilities.Finish(labels_);
+  } else {
+    BufferWriter<double> values(features.rows);
+    for (size_t row = 0; row < features.rows; ++row) {
+      RETURN_IF_ERROR(score(row, {values.data() + row, 1}));
+    }
+    outputs = RegressionOutput(std::move(values).Finish());
+  }
+  context.unseen_categories += reader.unseen_categories();
+  return outputs;
+}
+
+absl::StatusOr<Table> SupervisedOnlineModel::Extract(const Table& rows) const {
+  ASSIGN_OR_RETURN(Features features, layout_.Extract(rows));
+  std::vector<NamedColumn> columns = layout_.ToColumns(std::move(features));
+  ASSIGN_OR_RETURN(Column targets,
+                   ReadRole(rows, signature_.roles.at(kTargetRole).name,
+                            classifies_ ? ColumnType::kCategory : ColumnType::kNumber));
+  columns.emplace_back(kTargetRole, std::move(targets));
+  if (weighted_) {
+    ASSIGN_OR_RETURN(Column weights,
+                     ReadRole(rows, signature_.roles.at(kWeightRole).name, ColumnType::kNumber));
+    columns.emplace_back(kWeightRole, std::move(weights));
+  }
+  return Table(std::move(columns));
+}
+
+absl::StatusOr<UpdateResult> SupervisedOnlineModel::Update(const Table& table) {
+  const size_t first_role = layout_.column_count();
+  if (table.columns().size() != first_role + (weighted_ ? 2 : 1)) return NotExtractedError();
+  ASSIGN_OR_RETURN(const Features features, layout_.FromTable(table));
+  const Column& targets = table.column(first_role);
+  const Column* weights = weighted_ ? &table.column(first_role + 1) : nullptr;
+  if (targets.type() != (classifies_ ? ColumnType::kCategory : ColumnType::kNumber) ||
+      (weighted_ && weights->type() != ColumnType::kNumber)) {
+    return NotExtractedError();
+  }
+  ExampleReader reader(layout_, vocabulary_, features);
+  return classifies_ ? UpdateClassifier(reader, targets, weights)
+                     : UpdateRegressor(reader, targets, weights);
+}
+
+inline absl::Status SupervisedOnlineModel::LearnRow(ExampleReader& reader, size_t row,
+                                                    const Target& target,
+                                                    std::span<double> output) {
+  if (weighted_) RETURN_IF_ERROR(CheckWeight(target.weight));
+  RETURN_IF_ERROR(reader.Read(row));
+  const size_t features_before = vocabulary_.size();
+  reader.AddNewFeatures(vocabulary_);
+  absl::Status status = rule_->Learn(reader.example(), target, output);
+  if (status.ok()) {
+    ++rows_learned_;
+  } else {
+    vocabulary_.Truncate(features_before);
+  }
+  return status;
+}
+
+UpdateResult SupervisedOnlineModel::UpdateClassifier(ExampleReader& reader, const Column& targets,
+                                                     const Column* weights) {
+  UpdateResult result;
+  ProbabilityRows probabilities(targets.rows(), labels_.size());
+  std::vector<int32_t> actual;
+  actual.reserve(targets.rows());
+  std::vector<int32_t> class_of_code(targets.dictionary().size(), kMissingCode);
+  const auto learn = [&](size_t row) -> absl::Status {
+    const int32_t code = targets.code(row);
+    if (code == kMissingCode) return Invalid("the target is missing");
+    Target target{.label = static_cast<size_t>(class_of_code[code]),
+                  .weight = weights == nullptr ? 1 : weights->number(row)};
+    if (class_of_code[code] == kMissingCode) {
+      ASSIGN_OR_RETURN(target.label, labels_.Resolve(targets.text(row)));
+    }
+    const size_t classes = labels_.size();
+    RETURN_IF_ERROR(LearnRow(reader, row, target, probabilities.Next(classes)));
+    probabilities.Keep(classes);
+    if (target.label == classes) labels_.Add(targets.text(row));
+    class_of_code[code] = static_cast<int32_t>(target.label);
+    actual.push_back(class_of_code[code]);
+    return absl::OkStatus();
+  };
+  for (size_t row = 0; row < targets.rows(); ++row) {
+    if (const absl::Status status = learn(row); !status.ok()) {
+      result.refused.push_back({row, std::string(status.message())});
+    }
+  }
+  if (labels_.size() > 0) result.predictions = probabilities.Finish(labels_);
+  for (int32_t& label : actual) label = labels_.rank(label);
+  result.truth =
+      Truth(Column::Categories(std::move(actual), labels_.sorted()), weights, result.refused);
+  return result;
+}
+
+UpdateResult SupervisedOnlineModel::UpdateRegressor(ExampleReader& reader, const Column& targets,
+                                                    const Column* weights) {
+  UpdateResult result;
+  std::vector<double> predictions;
+  predictions.reserve(targets.rows());
+  for (size_t row = 0; row < targets.rows(); ++row) {
+    const Target target{.value = targets.number(row),
+                        .weight = weights == nullptr ? 1 : weights->number(row)};
+    double prediction = 0;
+    absl::Status status = CheckValue(target.value);
+    if (status.ok()) status = LearnRow(reader, row, target, {&prediction, 1});
+    if (status.ok()) {
+      predictions.push_back(prediction);
+    } else {
+      result.refused.push_back({row, std::string(status.message())});
+    }
+  }
+  result.predictions = RegressionOutput(std::move(predictions));
+  result.truth = Truth(Learned(targets, result.refused), weights, result.refused);
+  return result;
+}
+
+absl::Status SupervisedOnlineModel::LearnChunk(const Features& features,
+                                               std::span<const uint32_t> rows,
+                                               const LabelledRows& archive, size_t pass) {
+  ExampleReader reader(layout_, vocabulary_, features);
+  const auto learn = [&](size_t index, size_t row) -> absl::Status {
+    const Target target{.value = classifies_ ? 0 : archive.values[row],
+                        .label = classifies_ ? static_cast<size_t>(archive.classes[row]) : 0,
+                        .weight = weighted_ ? archive.weights[row] : 1};
+    RETURN_IF_ERROR(CheckValue(target.value));
+    RETURN_IF_ERROR(CheckWeight(target.weight));
+    RETURN_IF_ERROR(reader.Read(index));
+    reader.AddNewFeatures(vocabulary_);
+    return rule_->LearnFromArchive(reader.example(), target, pass);
+  };
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (const absl::Status status = learn(index, rows[index]); !status.ok()) {
+      return WithContext(absl::StrCat("labelled row ", rows[index] + 1), status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// While one task learns a round of chunks, the others extract the next round.
+absl::Status SupervisedOnlineModel::LearnArchive(const LabelledRows& archive, uint64_t seed,
+                                                 FitContext& context) {
+  constexpr size_t kChunksInRound = 4;
+  using Round = std::array<absl::StatusOr<Features>, kChunksInRound>;
+  ASSIGN_OR_RETURN(const Table table, Bind(archive.table, signature_.inputs));
+  const size_t rows = table.rows();
+  const size_t chunk_rows = ChunkRows(table);
+  const size_t chunks = (rows + chunk_rows - 1) / chunk_rows;
+  std::vector<uint32_t> order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  const auto rows_of = [&](size_t chunk) {
+    const size_t begin = chunk * chunk_rows;
+    return std::span<const uint32_t>(order).subspan(begin, std::min(chunk_rows, rows - begin));
+  };
+  const bool shuffles = rule_->DependsOnOrder();
+  const auto extract = [&](size_t chunk) {
+    const std::span<const uint32_t> chosen = rows_of(chunk);
+    return layout_.Extract(shuffles ? table.Select(Buffer<uint32_t>(chosen, nullptr))
+                                    : table.Slice(chosen.front(), chosen.back() + 1));
+  };
+  Random random(seed);
+  const size_t passes = rule_->Passes(rows);
+  for (size_t pass = 0; pass < passes; ++pass) {
+    if (shuffles) random.Shuffle(std::span(order));
+    const auto learn = [&](const Round& round, size_t first) -> absl::Status {
+      for (size_t chunk = first; chunk < std::min(chunks, first + kChunksInRound); ++chunk) {
+        RETURN_IF_ERROR(context.CheckCancelled());
+        context.ReportProgress("learning", static_cast<double>(pass * chunks + chunk) /
+                                               static_cast<double>(passes * chunks));
+        RETURN_IF_ERROR(round[chunk - first].status());
+        RETURN_IF_ERROR(LearnChunk(*round[chunk - first], rows_of(chunk), archive, pass));
+      }
+      return absl::OkStatus();
+    };
+    Round ready;
+    for (size_t first = 0; first < chunks + kChunksInRound; first += kChunksInRound) {
+      Round next;
+      absl::Status status;
+      ParallelFor(1 + kChunksInRound, [&](size_t task) {
+        if (task == 0 && first > 0) status = learn(ready, first - kChunksInRound);
+        if (task > 0 && first + task <= chunks) next[task - 1] = extract(first + task - 1);
+      });
+      RETURN_IF_ERROR(status);
+      ready = std::move(next);
+    }
+  }
+  rule_->EndArchive();
+  rows_learned_ += rows;
+  return absl::OkStatus();
+}
+
+}  // namespace learnd

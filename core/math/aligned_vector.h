@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <vector>
+
+namespace learnd {
+
+template <class T>
+struct CacheLineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kAlignment{64};
+
+  T* allocate(size_t count) { return static_cast<T*>(operator new(count * sizeof(T), kAlignment)); }
+  void deallocate(T* values, size_t /*count*/) { operator delete(values, kAlignment); }
+  bool operator==(const CacheLineAllocator&) const = default;
+};
+
+// For arrays that kernels rewrite on every row: a vector store that straddles two cache lines
+// cannot be forwarded to the next row's load.
+template <class T>
+using AlignedVector = std::vector<T, CacheLineAllocator<T>>;
+
+}  // namespace learnd
