@@ -1,0 +1,105 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_replace.h"
+#include "core/catalog.h"
+#include "tests/conformance/other_tasks.h"
+#include "tests/conformance/subject.h"
+
+// Crosses every learner with each problem of its tasks, and with the checks that apply.
+
+namespace learnd {
+namespace {
+
+struct Case {
+  std::string name;
+  Subject subject;
+  const Check* check;
+};
+
+void PrintTo(const Case& value, std::ostream* out) { *out << value.name; }
+
+bool Does(const CatalogEntry& entry, const Task* task) {
+  return std::ranges::count(entry.tasks, task) > 0;
+}
+
+// The defaults, with every plain learner of the task as a child if children are needed.
+Recipe DefaultRecipe(const Catalog& catalog, const CatalogEntry& entry, const Task* task) {
+  Recipe recipe{entry.name};
+  for (const CatalogEntry* child : catalog.learners()) {
+    if (entry.has_children && !child->has_children && Does(*child, task)) {
+      recipe.children.push_back({child->name});
+    }
+  }
+  return recipe;
+}
+
+// Each setting that selects other code than the defaults do.
+std::vector<std::pair<std::string, std::string>> Choices(const CatalogEntry& entry) {
+  std::vector<std::pair<std::string, std::string>> choices;
+  for (const ParameterSpec& spec : entry.parameters) {
+    std::vector<std::string> values = spec.choices;
+    if (spec.type == ParameterSpec::Type::kFlag) values = {"true", "false"};
+    if (spec.name == "degree") values = {"2"};
+    for (const std::string& value : values) {
+      if (value != spec.default_value && spec.name != "task")
+        choices.emplace_back(spec.name, value);
+    }
+  }
+  return choices;
+}
+
+void AddCases(const Subject& subject, const std::string& name, bool defaults,
+              std::vector<Case>& cases) {
+  for (const Check& check : AllChecks()) {
+    if (check.applies != nullptr && !check.applies(subject)) continue;
+    if (!defaults && !check.for_every_choice) continue;
+    cases.push_back({absl::StrReplaceAll(name + "_" + check.name, {{"-", "_"}}), subject, &check});
+  }
+}
+
+std::vector<Case> Cases(const Catalog& catalog, const std::vector<Problem>& problems) {
+  std::vector<Case> cases;
+  for (const CatalogEntry* entry : catalog.learners()) {
+    for (const Problem& problem : problems) {
+      if (!Does(*entry, problem.task)) continue;
+      const Subject subject{&catalog, entry, DefaultRecipe(catalog, *entry, problem.task), problem};
+      const std::string name = entry->name + "_on_" + problem.name;
+      AddCases(subject, name, true, cases);
+      if (&*std::ranges::find(problems, problem.task, &Problem::task) != &problem) continue;
+      for (const auto& [parameter, value] : Choices(*entry)) {
+        Subject changed = subject;
+        changed.recipe.parameters[parameter] = value;
+        AddCases(changed, absl::StrCat(name, "_with_", parameter, "_", value), false, cases);
+      }
+    }
+  }
+  return cases;
+}
+
+class Conformance : public testing::TestWithParam<Case> {};
+
+TEST_P(Conformance, Holds) {
+  EXPECT_EQ(RunCheck(*GetParam().check, GetParam().subject), absl::OkStatus());
+}
+
+std::string NameOf(const testing::TestParamInfo<Case>& info) { return info.param.name; }
+
+INSTANTIATE_TEST_SUITE_P(Catalogue, Conformance,
+                         testing::ValuesIn(Cases(StandardCatalog(), StandardProblems())), NameOf);
+INSTANTIATE_TEST_SUITE_P(OtherTasks, Conformance,
+                         testing::ValuesIn(Cases(OtherTasksCatalog(), OtherTasksProblems())),
+                         NameOf);
+
+TEST(Catalogue, EveryTaskHasAProblemToTryItsLearnersOn) {
+  for (const CatalogEntry* entry : StandardCatalog().learners()) {
+    EXPECT_FALSE(entry->tasks.empty()) << entry->name;
+    for (const Task* task : entry->tasks) {
+      EXPECT_GT(std::ranges::count(StandardProblems(), task, &Problem::task), 0) << task->name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace learnd
