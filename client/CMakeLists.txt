@@ -1,0 +1,22 @@
+find_package(simdjson CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+
+file(GLOB client_sources CONFIGURE_DEPENDS *.cc files/*.cc)
+add_library(learnd_client STATIC ${client_sources})
+target_link_libraries(learnd_client
+  PUBLIC learnd_data absl::time
+  PRIVATE learnd_codec learnd_service simdjson::simdjson ZLIB::ZLIB ICU::uc PkgConfig::xxhash
+          Threads::Threads)
+
+# All of learnctl but its command line, so that tests can link it.
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER command_sources EXCLUDE REGEX "/main.cc$")
+add_library(learnd_commands STATIC ${command_sources})
+target_link_libraries(learnd_commands
+  PUBLIC learnd_client PkgConfig::xxhash
+  PRIVATE nlohmann_json::nlohmann_json ICU::uc)
+
+add_executable(learnctl cli/main.cc)
+target_link_libraries(learnctl PRIVATE learnd_commands CLI11::CLI11)
+target_compile_definitions(learnctl PRIVATE LEARND_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/cli/commands.h"
+
+// A command's DATA argument.
+
+namespace learnd::client {
+
+// NAME, if `data` is "dataset:NAME".
+std::optional<std::string> StoredName(const std::string& data);
+
+struct OpenedData {
+  std::unique_ptr<TableReader> reader;
+  // What to tell the server of the reader's columns.
+  ColumnUse use;
+};
+
+// Opens a file, standard input or a stored data set, and prints what was guessed about it.
+absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& data,
+                                    const ReadOptions& options);
+
+// The columns that `model` needs to predict, and to be scored or taught. `roles` override its own.
+ModelColumns InputsOf(const ModelInfo& model);
+ModelColumns InputsAndRolesOf(const ModelInfo& model,
+                              const std::map<std::string, std::string>& roles);
+
+// As RowsOf, drawing a progress bar.
+TableSource RowsWithProgress(TableReader& reader);
+
+}  // namespace learnd::client

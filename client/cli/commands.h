@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "client/client.h"
+#include "client/files/table_reader.h"
+
+// learnctl's commands. Each writes its result to standard output and notes to standard error.
+
+namespace learnd::client {
+
+// The command line. Each command reads only its own part.
+struct Arguments {
+  bool json = false;
+  std::string model;
+  std::string name;  // Of a learner, a data set or an alias.
+  std::string data;  // A path, "-" or "dataset:NAME".
+  std::string file;  // To export to or import from.
+  uint64_t job = 0;
+
+  ReadOptions read;
+  Recipe recipe;
+  LivePolicy live = LivePolicy::kRefuse;
+  bool detach = false;
+  PredictOptions predict;
+  std::string positive_label;
+  std::string producer;
+  size_t batch_size = 0;  // 0 means whatever is efficient.
+};
+
+using Command = absl::Status(const Client& client, const Arguments& arguments);
+
+Command RunTrain;
+Command RunEvaluate;
+Command RunPredict;
+Command RunStream;
+Command RunJobList;
+Command RunJobWatch;
+Command RunJobCancel;
+
+Command RunStatus;
+Command RunLearners;
+Command RunDescribe;
+Command RunDatasetPut;
+Command RunDatasetList;
+Command RunDatasetDelete;
+Command RunModelList;
+Command RunModelShow;
+Command RunModelAlias;
+Command RunModelExport;
+Command RunModelImport;
+Command RunModelDelete;
+
+}  // namespace learnd::client

@@ -1,0 +1,117 @@
+// train, evaluate, predict and job.
+
+#include "client/cli/command_data.h"
+#include "client/cli/prediction_writer.h"
+#include "client/cli/results.h"
+#include "core/data/status.h"
+
+namespace learnd::client {
+namespace {
+
+std::string HowToFollow(uint64_t job) {
+  return absl::StrCat("follow it with `learnctl job watch ", job,
+                      "`, or stop it with `learnctl job cancel ", job, "`");
+}
+
+Client::JobWatcher DrawProgress() {
+  return [announced = false](const Job& job) mutable {
+    if (!std::exchange(announced, true)) {
+      OnInterrupt(absl::StrCat("job ", job.id, " is still running; ", HowToFollow(job.id)));
+    }
+    const bool running = job.state == Job::State::kRunning;
+    ShowProgress(absl::StrCat("job ", job.id, ": ", running ? job.stage : StateName(job.state)),
+                 running ? std::optional(job.fraction) : std::nullopt);
+    return true;
+  };
+}
+
+absl::Status Report(bool json, const absl::StatusOr<Job>& job) {
+  RETURN_IF_ERROR(job.status());
+  for (const std::string& note : job->notes) Note(note);
+  return Print(json, job);
+}
+
+// The state that `model` found, so that a version trained meanwhile does not take its place.
+std::string Pinned(const ModelInfo& model) { return Reference(model.state); }
+
+}  // namespace
+
+absl::Status RunTrain(const Client& client, const Arguments& arguments) {
+  OpenedData opened = {.use = arguments.read.use};
+  Data data;
+  if (const std::optional<std::string> name = StoredName(arguments.data)) {
+    data = StoredDataset{*name};
+  } else {
+    ASSIGN_OR_RETURN(opened, OpenData(client, arguments.data, arguments.read));
+    data = RowsWithProgress(*opened.reader);
+  }
+  OnInterrupt("interrupted; `learnctl job list` shows whether the job had started");
+  const TrainOptions options = {arguments.recipe, opened.use, arguments.live};
+  if (!arguments.detach) {
+    return Report(arguments.json, client.Train(arguments.model, data, options, DrawProgress()));
+  }
+  const absl::StatusOr<Job> job =
+      client.Train(arguments.model, data, options, [](const Job&) { return false; });
+  RETURN_IF_ERROR(Print(arguments.json, job));
+  Note(HowToFollow(job->id));
+  return absl::OkStatus();
+}
+
+absl::Status RunEvaluate(const Client& client, const Arguments& arguments) {
+  const EvaluateOptions options = {arguments.read.use.roles, arguments.positive_label};
+  if (const std::optional<std::string> name = StoredName(arguments.data)) {
+    return Print(arguments.json, client.Evaluate(arguments.model, StoredDataset{*name}, options));
+  }
+  ASSIGN_OR_RETURN(const ModelInfo model, client.GetModel(arguments.model));
+  ReadOptions read = arguments.read;
+  read.model = InputsAndRolesOf(model, read.use.roles);
+  ASSIGN_OR_RETURN(const OpenedData opened, OpenData(client, arguments.data, read));
+  return Print(arguments.json,
+               client.Evaluate(Pinned(model), RowsWithProgress(*opened.reader), options));
+}
+
+absl::Status RunPredict(const Client& client, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const ModelInfo model, client.GetModel(arguments.model));
+  ReadOptions read = arguments.read;
+  read.model = InputsOf(model);
+  read.keep_empty_rows = true;
+  ASSIGN_OR_RETURN(const OpenedData opened, OpenData(client, arguments.data, read));
+
+  const std::unique_ptr<PredictionWriter> writer =
+      arguments.json ? NewJsonWriter() : NewCsvWriter(Note);
+  const std::unique_ptr<PredictStream> stream = client.StreamPredict(
+      Pinned(model), arguments.predict,
+      [&](const Prediction& prediction) { return WriteOutput(writer->Add(prediction)); });
+  const TableSource rows = RowsWithProgress(*opened.reader);
+  absl::StatusOr<std::optional<Table>> next = rows();
+  for (; next.ok() && *next; next = rows()) RETURN_IF_ERROR(stream->Send(**next));
+  // The rows before a bad one are still answered.
+  RETURN_IF_ERROR(stream->Finish());
+  RETURN_IF_ERROR(next.status());
+  return WriteOutput(writer->Finish());
+}
+
+absl::Status RunJobList(const Client& client, const Arguments& arguments) {
+  return Print(arguments.json, client.ListJobs());
+}
+
+absl::Status RunJobWatch(const Client& client, const Arguments& arguments) {
+  return Report(arguments.json, client.WatchJob(arguments.job, DrawProgress()));
+}
+
+absl::Status RunJobCancel(const Client& client, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(Job job, client.CancelJob(arguments.job));
+  // The job's end is wanted even if that is an error, as it should be.
+  const absl::StatusOr<Job> ended = client.WatchJob(job.id, [&job](const Job& latest) {
+    job = latest;
+    return true;
+  });
+  if (absl::IsCancelled(ended.status())) job.state = Job::State::kCancelled;
+  if (job.state == Job::State::kCancelled) return Print<Job>(arguments.json, job);
+  if (job.state != Job::State::kSucceeded && job.state != Job::State::kFailed)
+    return ended.status();
+  return absl::FailedPreconditionError(
+      absl::StrCat("job ", job.id, " has already ", StateName(job.state)));
+}
+
+}  // namespace learnd::client

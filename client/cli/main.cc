@@ -1,0 +1,305 @@
+// learnctl's command line.
+
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/commands.h"
+#include "client/cli/terminal.h"
+#include "core/data/status.h"
+
+namespace learnd::client {
+namespace {
+
+constexpr int kUsageError = 2;
+
+// Declares the commands and their options, and holds what was typed.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(0, 1)->fallthrough();
+    app_.set_version_flag("--version", LEARND_VERSION);
+    app_.add_option("--server", server_, "The server's address")
+        ->type_name("HOST:PORT")
+        ->envname("LEARND_SERVER")
+        ->take_last()
+        ->capture_default_str();
+    app_.add_flag("--json", arguments_.json, "Print the result as JSON");
+    AddLearningCommands();
+    AddDatasetCommands();
+    AddModelCommands();
+    AddJobCommands();
+  }
+
+  int Run(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      problem_.Update(Invalid(error.what()));
+    }
+    if (!problem_.ok()) {
+      Note(absl::StrCat("learnctl: ", problem_.message(), "; --help shows the usage"));
+      return kUsageError;
+    }
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kUsageError;
+    }
+    const absl::Status status = command_(Client(server_), arguments_);
+    HideProgress();
+    if (status.ok()) return 0;
+    const char* advice = absl::StartsWith(status.message(), "no server answers")
+                             ? "; start learnd, or say where it is with --server or LEARND_SERVER"
+                             : "";
+    for (const absl::string_view line :
+         absl::StrSplit(absl::StrCat(status.message(), advice), '\n')) {
+      Note(absl::StrCat("learnctl: ", line));
+    }
+    return 1;
+  }
+
+ private:
+  using Setter = std::function<absl::Status(const std::string&)>;
+  using PairSetter = std::function<absl::Status(const std::string&, const std::string&)>;
+
+  CLI::App& Add(CLI::App& parent, const char* name, const char* help, Command* command) {
+    return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+  }
+
+  static void Positional(CLI::App& command, const char* name, std::string& value,
+                         const char* help) {
+    command.add_option(name, value, help)->required()->type_name("");
+  }
+
+  // An option that takes one value, and may be repeated.
+  CLI::Option* Each(CLI::App& command, const char* name, const char* value_name, const char* help,
+                    const Setter& set) {
+    const auto set_all = [this, name, set](const CLI::results_t& values) {
+      for (const std::string& value : values) problem_.Update(WithContext(name, set(value)));
+      return true;
+    };
+    return command.add_option(name, set_all, help)->type_name(value_name)->take_all();
+  }
+
+  CLI::Option* EachPair(CLI::App& command, const char* name, const char* value_name,
+                        const char* help, const PairSetter& set) {
+    return Each(command, name, value_name, help, [=](const std::string& pair) {
+      // It is the column's name that may have an equals sign of its own.
+      const size_t sign = absl::StartsWith(value_name, "COL") ? pair.rfind('=') : pair.find('=');
+      if (sign == std::string::npos || sign == 0)
+        return Invalid(Quoted(pair), " is not ", value_name);
+      return set(pair.substr(0, sign), pair.substr(sign + 1));
+    });
+  }
+
+  static Setter AppendTo(std::vector<std::string>& list) {
+    return [&list](const std::string& value) {
+      list.push_back(value);
+      return absl::OkStatus();
+    };
+  }
+
+  static PairSetter InsertInto(std::map<std::string, std::string>& map) {
+    return [&map](const std::string& key, const std::string& value) {
+      if (map.emplace(key, value).first->second == value) return absl::OkStatus();
+      return Invalid(Quoted(key), " is given twice");
+    };
+  }
+
+  static Setter SetMark(std::optional<char>& mark, absl::string_view allowed) {
+    return [&mark, allowed](const std::string& typed) {
+      const std::string value = typed == "tab" || typed == "\\t" ? "\t" : typed;
+      if (value.size() != 1 || !absl::StrContains(allowed, value)) {
+        return Invalid(Quoted(typed), " is not one of the characters ", Quoted(allowed));
+      }
+      mark = value[0];
+      return absl::OkStatus();
+    };
+  }
+
+  void AddModel(CLI::App& command) {
+    Positional(command, "MODEL", arguments_.model, "NAME, NAME@VERSION or NAME@ALIAS");
+  }
+
+  void AddData(CLI::App& command) {
+    ReadOptions& read = arguments_.read;
+    Positional(command, "DATA", arguments_.data, "A file, - for standard input, or dataset:NAME");
+    command.option_defaults()->group("Reading files");
+    Each(command, "--format", "NAME", "csv, tsv, jsonl, libsvm or idx",
+         [&read](const std::string& name) -> absl::Status {
+           ASSIGN_OR_RETURN(read.format, ParseFileFormat(name));
+           return absl::OkStatus();
+         });
+    EachPair(command, "--type", "COL=TYPE", "Read a column as number, category or text",
+             [&read](const std::string& column, const std::string& type) -> absl::Status {
+               ASSIGN_OR_RETURN(read.use.types[column], ParseTypeName(type));
+               return absl::OkStatus();
+             });
+    command.add_option("--encoding", read.encoding, "Such as windows-1252")->type_name("NAME");
+    command.add_option("--labels", read.labels, "The labels of an IDX file")->type_name("FILE");
+    Each(command, "--missing", "WORD", "Also means a missing value", AppendTo(read.missing));
+    Each(command, "--literal", "WORD", "Is a value, though it usually means a missing one",
+         AppendTo(read.literal));
+    Each(command, "--delimiter", "CHAR", "Separates cells", SetMark(read.delimiter, ",;|: \t^~"));
+    Each(command, "--decimal", "CHAR", "The decimal mark: . or ,",
+         SetMark(read.decimal_mark, ".,"));
+    command.add_flag_function(
+        "--quotes,!--no-quotes", [&read](int64_t count) { read.quotes = count > 0; },
+        "Whether quote marks enclose cells");
+    CLI::Option* header = command.add_option_function<uint32_t>(
+        "--header-line", [&read](uint32_t line) { read.header_line = line; },
+        "The line that has the columns' names");
+    header->type_name("N")->check(CLI::Range(1, 1000).description(""));
+    command
+        .add_flag_callback(
+            "--no-header", [&read] { read.header_line = 0; },
+            "Name the columns column1, column2, ...")
+        ->excludes(header);
+    command.option_defaults()->group("Options");
+  }
+
+  void AddRoles(CLI::App& command) {
+    const PairSetter set_role = InsertInto(arguments_.read.use.roles);
+    Each(command, "--target", "COL", "The column to predict",
+         std::bind_front(set_role, kTargetRole));
+    EachPair(command, "--role", "ROLE=COL", "Give a column a role, such as weight", set_role);
+  }
+
+  void AddColumnUse(CLI::App& command) {
+    AddRoles(command);
+    Each(command, "--ignore", "COL", "Leave a column out", AppendTo(arguments_.read.use.ignored));
+  }
+
+  void AddRecipe(CLI::App& command) {
+    Positional(command, "MODEL", arguments_.model, "The model's name");
+    AddColumnUse(command);
+    command.add_option("--learner", arguments_.recipe.learner, "One of `learnctl learners`")
+        ->type_name("NAME");
+    EachPair(command, "--set", "KEY=VALUE", "Set a parameter of the learner",
+             InsertInto(arguments_.recipe.parameters));
+  }
+
+  void AddLivePolicy(CLI::App& command) {
+    CLI::Option* replace = command.add_flag_callback(
+        "--replace-live", [this] { arguments_.live = LivePolicy::kReplace; },
+        "Freeze the live head as a version, and serve the new one");
+    command
+        .add_flag_callback(
+            "--keep-live", [this] { arguments_.live = LivePolicy::kKeep; },
+            "Add the version, but go on serving the live head")
+        ->excludes(replace);
+  }
+
+  void AddLearningCommands() {
+    Add(app_, "status", "Show the server's state", RunStatus);
+    Add(app_, "learners", "List the learners, or show one's parameters", RunLearners)
+        .add_option("NAME", arguments_.name, "A learner")
+        ->type_name("");
+
+    CLI::App& train = Add(app_, "train", "Fit a new version of a model", RunTrain);
+    AddRecipe(train);
+    AddLivePolicy(train);
+    train.add_flag("--detach", arguments_.detach, "Start the job without waiting for it");
+    AddData(train);
+
+    CLI::App& predict = Add(app_, "predict", "Print a prediction for each row, as CSV", RunPredict);
+    AddModel(predict);
+    predict
+        .add_option("--interval", arguments_.predict.interval,
+                    "Add bounds with this coverage, such as 0.95")
+        ->type_name("SHARE");
+    predict
+        .add_option("--min-position", arguments_.predict.min_position,
+                    "Fail unless the live head has reached this position")
+        ->type_name("N");
+    AddData(predict);
+
+    CLI::App& evaluate = Add(app_, "evaluate", "Score a model on labelled rows", RunEvaluate);
+    AddModel(evaluate);
+    AddRoles(evaluate);
+    evaluate
+        .add_option("--positive", arguments_.positive_label,
+                    "Of two labels, the one that precision and recall are of")
+        ->type_name("LABEL");
+    AddData(evaluate);
+
+    CLI::App& stream =
+        Add(app_, "stream", "Teach a live model row by row, creating it if need be", RunStream);
+    AddRecipe(stream);
+    stream.add_option("--producer", arguments_.producer, "The name under which progress is kept")
+        ->type_name("ID");
+    stream.add_option("--batch-size", arguments_.batch_size, "The most rows in one message")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000'000).description(""));
+    AddData(stream);
+
+    AddModel(Add(app_, "describe", "Show what a model has learned", RunDescribe));
+  }
+
+  CLI::App& AddGroup(const char* name, const char* help) {
+    return *app_.add_subcommand(name, help);
+  }
+
+  void AddDatasetCommands() {
+    CLI::App& group = AddGroup("dataset", "Keep data on the server");
+    CLI::App& put = Add(group, "put", "Store data, for use as dataset:NAME", RunDatasetPut);
+    Positional(put, "NAME", arguments_.name, "A data set of this name is replaced");
+    AddColumnUse(put);
+    AddData(put);
+    Add(group, "list", "List the data sets", RunDatasetList);
+    Positional(Add(group, "delete", "Delete a data set", RunDatasetDelete), "NAME", arguments_.name,
+               "A data set");
+  }
+
+  void AddModelCommands() {
+    CLI::App& group = AddGroup("model", "Manage models, versions and aliases");
+    Add(group, "list", "List the models", RunModelList);
+    AddModel(Add(group, "show", "Show a model's versions, aliases and columns", RunModelShow));
+
+    CLI::App& alias = Add(group, "alias", "Point an alias at a version", RunModelAlias);
+    AddModel(alias);
+    Positional(alias, "ALIAS", arguments_.name, "Such as production");
+
+    CLI::App& save = Add(group, "export", "Write a model to a file", RunModelExport);
+    AddModel(save);
+    Positional(save, "FILE", arguments_.file, "A path, or - for standard output");
+
+    CLI::App& load = Add(group, "import", "Add an exported model as a new version", RunModelImport);
+    Positional(load, "MODEL", arguments_.model, "The name to add it to");
+    Positional(load, "FILE", arguments_.file, "A path, or - for standard input");
+    AddLivePolicy(load);
+
+    AddModel(Add(group, "delete", "Delete a model, one version or one alias", RunModelDelete));
+  }
+
+  void AddJobCommands() {
+    CLI::App& group = AddGroup("job", "Follow and cancel training");
+    Add(group, "list", "List the latest jobs", RunJobList);
+    for (CLI::App* command : {&Add(group, "watch", "Wait for a job to end", RunJobWatch),
+                              &Add(group, "cancel", "Stop a job", RunJobCancel)}) {
+      command->add_option("ID", arguments_.job, "The job's number")->required()->type_name("");
+    }
+  }
+
+  CLI::App app_{"Trains, queries and manages the models of a learnd server.", "learnctl"};
+  std::string server_ = kDefaultServer;
+  Arguments arguments_;
+  Command* command_ = nullptr;
+  absl::Status problem_;
+};
+
+}  // namespace
+}  // namespace learnd::client
+
+int main(int count, char** words) {
+  // Blocks of about a megabyte come and go all the time. Returning each to the kernel would spend
+  // more on page faults than on parsing.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  return learnd::client::CommandLine().Run(count, words);
+}

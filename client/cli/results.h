@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/terminal.h"
+#include "client/types.h"
+
+// Each command's result, as text for people and as JSON. Both end in a line feed.
+
+namespace learnd::client {
+
+struct StreamResult {
+  std::string model;
+  std::string producer;
+  uint64_t applied = 0;
+  uint64_t duplicates = 0;
+  uint64_t refused = 0;
+  uint64_t position = 0;
+  double seconds = 0;
+  Metrics metrics;
+
+  uint64_t rows() const { return applied + duplicates + refused; }
+};
+
+// Something done to the store.
+struct Change {
+  std::string sentence;
+  std::vector<std::pair<std::string, std::variant<std::string, uint64_t>>> facts;  // For JSON.
+};
+
+// "name@3", or the bare name for a live head.
+std::string Reference(const ModelState& state);
+absl::string_view StateName(Job::State state);
+std::string TimeText(absl::Time time);
+
+std::string ToText(const ServerStatus& status);
+std::string ToText(const LearnerInfo& learner);
+std::string ToText(const std::vector<LearnerInfo>& learners);
+std::string ToText(const Job& job);
+std::string ToText(const std::vector<Job>& jobs);
+std::string ToText(const Evaluation& evaluation);
+std::string ToText(const StreamResult& result);
+std::string ToText(const Description& description);
+std::string ToText(const DatasetInfo& dataset);
+std::string ToText(const std::vector<DatasetInfo>& datasets);
+std::string ToText(const ModelInfo& model);
+std::string ToText(const std::vector<ModelSummary>& models);
+std::string ToText(const Change& change);
+
+std::string ToJson(const ServerStatus& status);
+std::string ToJson(const LearnerInfo& learner);
+std::string ToJson(const std::vector<LearnerInfo>& learners);
+std::string ToJson(const Job& job);
+std::string ToJson(const std::vector<Job>& jobs);
+std::string ToJson(const Evaluation& evaluation);
+std::string ToJson(const StreamResult& result);
+std::string ToJson(const Description& description);
+std::string ToJson(const DatasetInfo& dataset);
+std::string ToJson(const std::vector<DatasetInfo>& datasets);
+std::string ToJson(const ModelInfo& model);
+std::string ToJson(const std::vector<ModelSummary>& models);
+std::string ToJson(const Change& change);
+
+// `text` as a JSON string, with its quotes.
+std::string JsonString(absl::string_view text);
+
+// Writes `result` to standard output, or passes on its error.
+template <class Result>
+absl::Status Print(bool json, const absl::StatusOr<Result>& result) {
+  if (!result.ok()) return result.status();
+  return WriteOutput(json ? ToJson(*result) : ToText(*result));
+}
+
+}  // namespace learnd::client

@@ -1,0 +1,201 @@
+#include <nlohmann/json.hpp>
+
+#include "client/cli/results.h"
+
+namespace learnd::client {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <class Item, class Convert>
+Json ListOf(const std::vector<Item>& items, Convert convert) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json StateJson(const ModelState& state) {
+  Json json = {{"model", state.name}};
+  if (state.version > 0) {
+    json["version"] = state.version;
+  } else {
+    json["position"] = state.position;
+  }
+  return json;
+}
+
+Json LearnerJson(const LearnerInfo& learner) {
+  const auto parameter_json = [](const LearnerInfo::Parameter& parameter) {
+    return Json{{"name", parameter.name},
+                {"type", parameter.type},
+                {"default", parameter.default_value},
+                {"allowed", parameter.allowed},
+                {"help", parameter.help}};
+  };
+  return {{"name", learner.name},
+          {"summary", learner.summary},
+          {"tasks", learner.tasks},
+          {"online", learner.online},
+          {"parameters", ListOf(learner.parameters, parameter_json)}};
+}
+
+Json JobJson(const Job& job) {
+  Json json = {{"job", job.id},
+               {"model", job.model},
+               {"state", std::string(StateName(job.state))},
+               {"learner", job.learner},
+               {"created", TimeText(job.created)},
+               {"seconds", job.seconds}};
+  if (job.state == Job::State::kRunning)
+    json.update({{"stage", job.stage}, {"fraction", job.fraction}});
+  if (job.state == Job::State::kSucceeded) {
+    json.update({{"version", job.version}, {"task", job.task}, {"rows", job.rows}});
+  }
+  if (!job.notes.empty()) json["notes"] = job.notes;
+  if (!job.error.empty()) json["error"] = job.error;
+  return json;
+}
+
+void AddMetrics(const Metrics& metrics, Json& json) {
+  json["metrics"] = metrics.values;
+  if (!metrics.positive_label.empty()) json["positive_label"] = metrics.positive_label;
+  if (metrics.classes.empty()) return;
+  json["classes"] = ListOf(metrics.classes, [](const Metrics::Class& entry) {
+    return Json{{"label", entry.label},
+                {"precision", entry.precision},
+                {"recall", entry.recall},
+                {"f1", entry.f1},
+                {"support", entry.support}};
+  });
+  std::vector matrix(metrics.classes.size(), std::vector<double>(metrics.classes.size()));
+  for (const Metrics::Confusion& cell : metrics.confusion)
+    matrix[cell.actual][cell.predicted] = cell.weight;
+  json["confusion"] = matrix;
+}
+
+Json DatasetJson(const DatasetInfo& dataset) {
+  return {{"name", dataset.name},
+          {"rows", dataset.rows},
+          {"columns", dataset.column_count},
+          {"bytes", dataset.bytes},
+          {"roles", dataset.columns.roles},
+          {"created", TimeText(dataset.created)}};
+}
+
+Json RecipeJson(const Recipe& recipe) {
+  Json json = {{"learner", recipe.learner}, {"parameters", recipe.parameters}};
+  if (!recipe.children.empty()) json["children"] = ListOf(recipe.children, RecipeJson);
+  return json;
+}
+
+Json FieldJson(const Field& field) {
+  Json json = {{"name", field.name}, {"type", std::string(TypeName(field.type))}};
+  if (field.type == ColumnType::kVector) json["width"] = field.width;
+  return json;
+}
+
+Json VersionJson(const ModelInfo::Version& version) {
+  return {{"version", version.number},
+          {"learner", version.learner},
+          {"task", version.task},
+          {"rows", version.rows},
+          {"bytes", version.bytes},
+          {"origin", version.origin},
+          {"created", TimeText(version.created)}};
+}
+
+Json SummaryJson(const ModelSummary& model) {
+  Json json = {{"name", model.name},
+               {"learner", model.learner},
+               {"task", model.task},
+               {"versions", model.versions},
+               {"live", model.live}};
+  if (model.latest_version > 0) json["latest_version"] = model.latest_version;
+  if (model.live) json["position"] = model.position;
+  return json;
+}
+
+}  // namespace
+
+std::string JsonString(absl::string_view text) {
+  return Json(std::string(text)).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string ToJson(const ServerStatus& status) {
+  return Dump({{"version", status.version},
+               {"cpu_level", status.cpu_level},
+               {"threads", status.threads},
+               {"uptime_seconds", status.uptime_seconds},
+               {"resident_bytes", status.resident_bytes},
+               {"memory_limit_bytes", status.memory_limit_bytes},
+               {"models", status.models},
+               {"datasets", status.datasets},
+               {"active_jobs", status.active_jobs}});
+}
+
+std::string ToJson(const LearnerInfo& learner) { return Dump(LearnerJson(learner)); }
+std::string ToJson(const std::vector<LearnerInfo>& learners) {
+  return Dump({{"learners", ListOf(learners, LearnerJson)}});
+}
+
+std::string ToJson(const Job& job) { return Dump(JobJson(job)); }
+std::string ToJson(const std::vector<Job>& jobs) { return Dump({{"jobs", ListOf(jobs, JobJson)}}); }
+
+std::string ToJson(const Evaluation& evaluation) {
+  Json json = StateJson(evaluation.state);
+  json["rows"] = evaluation.metrics.rows;
+  AddMetrics(evaluation.metrics, json);
+  return Dump(json);
+}
+
+std::string ToJson(const StreamResult& result) {
+  Json json = {{"model", result.model},           {"producer", result.producer},
+               {"rows", result.rows()},           {"applied", result.applied},
+               {"duplicates", result.duplicates}, {"refused", result.refused},
+               {"position", result.position},     {"seconds", result.seconds}};
+  AddMetrics(result.metrics, json);
+  return Dump(json);
+}
+
+std::string ToJson(const Description& description) { return description.json + "\n"; }
+
+std::string ToJson(const DatasetInfo& dataset) { return Dump(DatasetJson(dataset)); }
+std::string ToJson(const std::vector<DatasetInfo>& datasets) {
+  return Dump({{"datasets", ListOf(datasets, DatasetJson)}});
+}
+
+std::string ToJson(const ModelInfo& model) {
+  Json json = StateJson(model.state);
+  json["task"] = model.signature.task;
+  json.update(RecipeJson(model.recipe));
+  json["versions"] = ListOf(model.versions, VersionJson);
+  json["aliases"] = model.aliases;
+  json["live"] = model.live.has_value();
+  if (const auto& live = model.live) {
+    json.update({{"position", live->position}, {"rows_learned", live->rows_learned}});
+    if (live->base_version > 0) json["base_version"] = live->base_version;
+    if (!live->quarantine.empty()) json["quarantine"] = live->quarantine;
+  }
+  json["inputs"] = ListOf(model.signature.inputs, FieldJson);
+  json["roles"] = Json::object();
+  for (const auto& [role, field] : model.signature.roles) json["roles"][role] = FieldJson(field);
+  return Dump(json);
+}
+
+std::string ToJson(const std::vector<ModelSummary>& models) {
+  return Dump({{"models", ListOf(models, SummaryJson)}});
+}
+
+std::string ToJson(const Change& change) {
+  Json json = Json::object();
+  for (const auto& [key, fact] : change.facts) {
+    json[key] = std::visit([](const auto& value) { return Json(value); }, fact);
+  }
+  return Dump(json);
+}
+
+}  // namespace learnd::client

@@ -1,0 +1,122 @@
+#include "client/files/cells.h"
+
+#include <fast_float/fast_float.h>
+#include <simdjson.h>
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "core/data/status.h"
+
+namespace learnd::client {
+namespace {
+
+constexpr absl::string_view kNoBreakSpace = "\xC2\xA0";
+constexpr absl::string_view kMissingWords[] = {"?",    "NA",  "N/A", "n/a",  "#N/A", "<NA>",
+                                               "NULL", "NaN", "nan", "null", "\\N"};
+constexpr absl::string_view kMissingNumbers[] = {"none", "nil", "missing", "n.a.", "-",
+                                                 "--",   ".",   "–",       "—"};
+constexpr absl::string_view kUnits[] = {"$", "€", "£", "¥", "%"};
+
+bool IsBlank(char byte) { return byte == ' ' || byte == '\0' || (byte >= '\t' && byte <= '\r'); }
+
+bool IsAscii(absl::string_view text) {
+  unsigned char bits = 0;
+  for (const char byte : text) bits |= byte;
+  return bits < 0x80;
+}
+
+std::optional<double> ReadPlainNumber(absl::string_view cell, char decimal_mark) {
+  double value = 0;
+  const auto [end, error] = fast_float::from_chars_advanced(
+      cell.begin(), cell.end(), value,
+      fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
+  if (error != std::errc() || end != cell.end()) return std::nullopt;
+  return value;
+}
+
+// Reads "12,345,678.9": groups of three digits after one of up to three.
+std::optional<double> ReadGroupedNumber(absl::string_view cell, char decimal_mark) {
+  const char separator = decimal_mark == '.' ? ',' : '.';
+  std::string plain = absl::ConsumePrefix(&cell, "-") ? "-" : "";
+  const absl::string_view whole = cell.substr(0, cell.find(decimal_mark));
+  if (whole.size() % 4 == 0 || whole.front() == '0') return std::nullopt;
+  for (size_t index = 0; index < whole.size(); ++index) {
+    const bool separates = (whole.size() - index) % 4 == 0;
+    if (separates ? whole[index] != separator : !absl::ascii_isdigit(whole[index])) {
+      return std::nullopt;
+    }
+    if (!separates) plain += whole[index];
+  }
+  absl::StrAppend(&plain, cell.substr(whole.size()));
+  return ReadPlainNumber(plain, decimal_mark);
+}
+
+}  // namespace
+
+absl::string_view Trim(absl::string_view cell) {
+  do {
+    while (!cell.empty() && IsBlank(cell.front())) cell.remove_prefix(1);
+  } while (absl::ConsumePrefix(&cell, kNoBreakSpace));
+  do {
+    while (!cell.empty() && IsBlank(cell.back())) cell.remove_suffix(1);
+  } while (absl::ConsumeSuffix(&cell, kNoBreakSpace));
+  return cell;
+}
+
+bool IsMissingWord(absl::string_view cell, const CellRules& rules) {
+  if (cell.empty() || absl::c_linear_search(rules.missing, cell)) return true;
+  return cell.size() <= 4 && absl::c_linear_search(kMissingWords, cell) &&
+         !absl::c_linear_search(rules.literal, cell);
+}
+
+bool IsMissingNumber(absl::string_view cell, const CellRules& rules) {
+  if (cell.empty() || absl::c_linear_search(rules.missing, cell)) return true;
+  if (absl::ascii_isdigit(cell.back()) || absl::c_linear_search(rules.literal, cell)) return false;
+  const auto matches = [cell](absl::string_view word) {
+    return absl::EqualsIgnoreCase(cell, word);
+  };
+  return absl::c_any_of(kMissingWords, matches) || absl::c_any_of(kMissingNumbers, matches);
+}
+
+std::optional<double> ReadNumber(absl::string_view cell, const CellRules& rules) {
+  if (!absl::StartsWith(cell, "+-")) absl::ConsumePrefix(&cell, "+");
+  const std::optional<double> value = ReadPlainNumber(cell, rules.decimal_mark);
+  return value || !rules.grouping ? value : ReadGroupedNumber(cell, rules.decimal_mark);
+}
+
+bool IsFormattedNumber(absl::string_view cell) {
+  absl::ConsumePrefix(&cell, "-");
+  const bool has_unit = absl::c_any_of(kUnits, [&cell](absl::string_view unit) {
+    return absl::ConsumePrefix(&cell, unit) || absl::ConsumeSuffix(&cell, unit);
+  });
+  cell = Trim(cell);
+  if (cell.empty() || !absl::ascii_isdigit(cell.back())) return false;
+  return (has_unit && ReadPlainNumber(cell, '.')) || ReadPlainNumber(cell, ',') ||
+         ReadGroupedNumber(cell, '.') ||
+         (absl::StrContains(cell, ',') && ReadGroupedNumber(cell, ','));
+}
+
+absl::StatusOr<std::string> ReadText(absl::string_view cell) {
+  if (IsAscii(cell)) return std::string(cell);
+  if (!simdjson::validate_utf8(cell.data(), cell.size())) {
+    return Invalid(
+        "the text is not UTF-8; name the file's encoding, as in --encoding windows-1252");
+  }
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::Normalizer2* composer = icu::Normalizer2::getNFCInstance(error);
+  LEARND_CHECK(U_SUCCESS(error));
+  std::string text;
+  icu::StringByteSink<std::string> sink(&text, static_cast<int32_t>(cell.size()));
+  composer->normalizeUTF8(0, {cell.data(), static_cast<int32_t>(cell.size())}, sink, nullptr,
+                          error);
+  LEARND_CHECK(U_SUCCESS(error));
+  return text;
+}
+
+}  // namespace learnd::client
