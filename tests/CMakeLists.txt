@@ -24,7 +24,7 @@ add_test_program(model_test FOLDERS core/model core/evaluate LIBRARIES learnd_co
 add_test_program(features_test FOLDERS core/features core/math LIBRARIES learnd_core)
 add_test_program(learners_test FOLDERS core/learners LIBRARIES learnd_core)
 add_test_program(conformance_test FOLDERS conformance LIBRARIES learnd_core)
-add_test_program(client_test FOLDERS client LIBRARIES learnd_client)
+add_test_program(client_test FOLDERS client LIBRARIES learnd_commands nlohmann_json::nlohmann_json)
 add_test_program(server_test FOLDERS server LIBRARIES learnd_server)
 add_test_program(e2e_test FOLDERS e2e
   LIBRARIES learnd_client learnd_service learnd_codec nlohmann_json::nlohmann_json)

@@ -235,8 +235,7 @@ std::string ToText(const std::vector<DatasetInfo>& datasets) {
   Grid grid({"data set", "rows", "columns", "size", "created", "roles"});
   for (const DatasetInfo& dataset : datasets) {
     grid.Add({dataset.name, Grouped(dataset.rows), Grouped(dataset.column_count),
-              ByteSize(dataset.bytes), TimeText(dataset.created),
-              Settings(dataset.columns.roles)});
+              ByteSize(dataset.bytes), TimeText(dataset.created), Settings(dataset.columns.roles)});
   }
   return OrElse(grid, "no data sets");
 }

@@ -1,6 +1,7 @@
 #include "client/files/block_reader.h"
 
 #include <sched.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>

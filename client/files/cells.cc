@@ -1,6 +1,5 @@
 #include "client/files/cells.h"
 
-#include <fast_float/fast_float.h>
 #include <simdjson.h>
 #include <unicode/bytestream.h>
 #include <unicode/normalizer2.h>
@@ -10,7 +9,9 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "client/files/plain_number.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -33,10 +34,8 @@ bool IsAscii(absl::string_view text) {
 
 std::optional<double> ReadPlainNumber(absl::string_view cell, char decimal_mark) {
   double value = 0;
-  const auto [end, error] = fast_float::from_chars_advanced(
-      cell.begin(), cell.end(), value,
-      fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
-  if (error != std::errc() || end != cell.end()) return std::nullopt;
+  if (cell.empty() || ScanAnyNumber(cell.begin(), cell.end(), decimal_mark, value) != cell.end())
+    return std::nullopt;
   return value;
 }
 
@@ -87,7 +86,18 @@ bool IsMissingNumber(absl::string_view cell, const CellRules& rules) {
 std::optional<double> ReadNumber(absl::string_view cell, const CellRules& rules) {
   if (!absl::StartsWith(cell, "+-")) absl::ConsumePrefix(&cell, "+");
   const std::optional<double> value = ReadPlainNumber(cell, rules.decimal_mark);
-  return value || !rules.grouping ? value : ReadGroupedNumber(cell, rules.decimal_mark);
+  if (value || cell.empty() || !absl::ascii_isdigit(cell.back())) return value;
+  if (rules.grouping) {
+    if (const auto grouped = ReadGroupedNumber(cell, rules.decimal_mark)) return grouped;
+  }
+  // These separate thousands whichever the decimal mark is.
+  const absl::string_view separator = rules.decimal_mark == '.' ? "," : ".";
+  if (absl::StrContains(cell, separator)) return std::nullopt;
+  return ReadGroupedNumber(
+      absl::StrReplaceAll(
+          cell,
+          {{" ", separator}, {kNoBreakSpace, separator}, {"\u202F", separator}, {"'", separator}}),
+      rules.decimal_mark);
 }
 
 bool IsFormattedNumber(absl::string_view cell) {

@@ -115,7 +115,8 @@ bool AreCodes(const Sample& numbers) {
 
 bool AreStray(const Sample& words, const Sample& numbers) {
   if (words.size() * 10 <= numbers.size()) return true;
-  if (words.size() == 1) return CountDistinct(numbers) > 1;
+  // Two numbers outvote a word, but it takes three to outvote a phrase.
+  if (words.size() == 1) return CountDistinct(numbers) > (absl::StrContains(words[0], ' ') ? 2 : 1);
   return CountDistinct(words) <= kFewWords && CountDistinct(numbers) > kFewNumbers;
 }
 

@@ -1,5 +1,7 @@
 #include "client/files/csv_format.h"
 
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "client/files/plain_number.h"
 #include "core/data/status.h"
 
@@ -11,6 +13,12 @@ using End = CsvScanner::End;
 bool IsFault(End end) { return end != End::kCell && end != End::kRow; }
 
 }  // namespace
+
+bool IsTotalLabel(absl::string_view cell) {
+  absl::ConsumeSuffix(&cell, ":");
+  return absl::EqualsIgnoreCase(cell, "total") || absl::EqualsIgnoreCase(cell, "totals") ||
+         absl::EqualsIgnoreCase(cell, "grand total");
+}
 
 absl::Status QuoteError(End end) {
   return Invalid(
@@ -39,6 +47,17 @@ bool CsvFormat::SkipEmptyRow(CsvScanner& scanner) const {
   return true;
 }
 
+bool CsvFormat::HasOnlyNumbers(CsvScanner scanner) const {
+  const CellRules rules = {.decimal_mark = shape_.decimal_mark, .grouping = true};
+  for (End end = End::kCell; end == End::kCell;) {
+    const CsvScanner::Cell cell = scanner.Next();
+    const absl::string_view text = Trim(cell.text);
+    if (!IsMissingNumber(text, rules) && !ReadNumber(text, rules)) return false;
+    end = cell.end;
+  }
+  return true;
+}
+
 absl::Status CsvFormat::CheckShape(CsvScanner scanner) const {
   size_t cells = 0;
   bool spills = false;
@@ -56,13 +75,39 @@ absl::Status CsvFormat::CheckShape(CsvScanner scanner) const {
                                         : "put quotes round any cell that contains the separator");
 }
 
+size_t CsvFormat::ReadNumbers(CsvScanner& scanner, const char* end,
+                              std::span<double* const> numbers, size_t index, size_t row) const {
+  const char delimiter = shape_.dialect.delimiter;
+  const char decimal_mark = shape_.decimal_mark;
+  const size_t last = numbers.size() - 1;
+  const char* at = scanner.position();
+  for (; index <= last && numbers[index] != nullptr; ++index) {
+    const char* start = at;
+    if (*start == ' ') [[unlikely]] {
+      if (delimiter == ' ') break;
+      ++start;
+    }
+    double value = 0;
+    const char* stop = ScanNumber(start, end, decimal_mark, value);
+    if (stop == nullptr) break;
+    if (*stop != delimiter || index == last) [[unlikely]] {
+      if (*stop == '\r') ++stop;
+      if (*stop != '\n' || index != last) break;
+    }
+    numbers[index][row] = value;
+    at = stop + 1;
+  }
+  scanner.Seek(at);
+  return index;
+}
+
 absl::Status CsvFormat::Parse(absl::string_view text, BlockBuilder& block) const {
   const std::span<ColumnReader> columns = block.columns();
   std::vector<double*> numbers;
-  for (ColumnReader& column : columns) numbers.push_back(column.plain_numbers());
+  const bool marks_clash = shape_.decimal_mark == shape_.dialect.delimiter;
+  for (ColumnReader& column : columns)
+    numbers.push_back(marks_clash ? nullptr : column.plain_numbers());
   const size_t last = columns.size() - 1;
-  const char delimiter = shape_.dialect.delimiter;
-  const char decimal_mark = shape_.decimal_mark;
   std::string unescaped;
 
   for (CsvScanner scanner(text, shape_.dialect); !scanner.done();) {
@@ -72,25 +117,21 @@ absl::Status CsvFormat::Parse(absl::string_view text, BlockBuilder& block) const
     }
     const CsvScanner row_start = scanner;
     const size_t row = block.row();
-    const char* at = scanner.position();
     for (size_t index = 0; index <= last; ++index) {
-      // Most cells are plain numbers, whose end the number's parser finds for nothing.
-      if (numbers[index] != nullptr && decimal_mark != delimiter) {
-        double value = 0;
-        const char* stop = ScanNumber(at + (*at == ' ' && delimiter != ' ' ? 1 : 0), text.end(),
-                                      decimal_mark, value);
-        if (stop != nullptr && index == last && *stop == '\r') ++stop;
-        if (stop != nullptr && *stop == (index == last ? '\n' : delimiter)) {
-          numbers[index][row] = value;
-          at = stop + 1;
-          continue;
-        }
+      if (numbers[index] != nullptr) {
+        index = ReadNumbers(scanner, text.end(), numbers, index, row);
+        if (index > last) break;
       }
-      scanner.Seek(at);
       const CsvScanner::Cell cell = scanner.Next();
       if (cell.end != (index == last ? End::kRow : End::kCell)) {
         RETURN_IF_ERROR(CheckShape(row_start));
         while (scanner.position()[-1] != '\n') scanner.Next();
+      }
+      if (index == 0 && shape_.refuse_totals && IsTotalLabel(Trim(cell.text)) &&
+          HasOnlyNumbers(scanner)) {
+        return Invalid(
+            "this looks like a row of totals; remove it, or if it is data add --literal ",
+            Quoted(Trim(cell.text)));
       }
       const absl::Status status =
           columns[index].SetCell(row, CsvScanner::Unescape(cell, unescaped));
@@ -98,11 +139,9 @@ absl::Status CsvFormat::Parse(absl::string_view text, BlockBuilder& block) const
         RETURN_IF_ERROR(CheckShape(row_start));
         return block.Blame(columns[index], status);
       }
-      at = scanner.position();
     }
-    scanner.Seek(at);
-    block.EndRow({row_start.position(), static_cast<size_t>(at - 1 - row_start.position())},
-                 1 + scanner.TakeInnerLines());
+    const size_t size = scanner.position() - row_start.position();
+    block.EndRow({row_start.position(), size - 1}, 1 + scanner.TakeInnerLines());
   }
   return absl::OkStatus();
 }

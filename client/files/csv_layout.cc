@@ -106,14 +106,15 @@ bool TabsAreQuoted(const Prefix& prefix) {
 // The index of the header, below any title and details of the export.
 size_t FindHeader(Rows rows) {
   const size_t width = Width(rows).cells;
+  const bool several_columns =
+      width > 1 && absl::c_any_of(rows, [](const Row& row) { return row.filled() > 1; });
   size_t header = 0;
   for (size_t index = 0; index < std::min(rows.size() - 1, kMostTitleRows); ++index) {
     const Row& row = rows[index];
     const size_t filled = row.filled();
     if (filled == 0) {
       header = index + 1;
-    } else if (filled == 1 && width > 1 && !row.cells[0].empty() &&
-               (width > 2 || row.cells.size() == 1 || rows[index + 1].filled() == 0)) {
+    } else if (filled == 1 && several_columns && !row.cells[0].empty()) {
       if (header == index) header = index + 1;
     } else if (row.cells.size() >= width && (2 * filled > width || row.cells[0].empty())) {
       break;
@@ -269,12 +270,20 @@ absl::StatusOr<TextLayout> InspectCsv(const Prefix& prefix, char usual_delimiter
         FindDecimalMark(prefix.file, samples, layout.plans, dialect.delimiter, layout.rules));
   }
   GuessTypes(samples, layout.rules, options.use, layout.plans, layout.notes);
+  // If such a word comes before the end, it is a value like any other.
+  const auto first_cells =
+      std::span(samples[0])
+          .first(samples[0].size() - (prefix.whole_file && !samples[0].empty() ? 1 : 0));
+  const bool refuse_totals = names.size() > 2 && !options.keep_empty_rows &&
+                             std::ranges::none_of(first_cells, IsTotalLabel) &&
+                             absl::c_none_of(options.literal, IsTotalLabel);
   layout.format =
       std::make_unique<CsvFormat>(CsvFormat::Shape{.dialect = dialect,
                                                    .decimal_mark = layout.rules.decimal_mark,
                                                    .columns = names.size(),
                                                    .padded_columns = padded_columns,
-                                                   .keep_empty_rows = options.keep_empty_rows});
+                                                   .keep_empty_rows = options.keep_empty_rows,
+                                                   .refuse_totals = refuse_totals});
   return layout;
 }
 
