@@ -1,0 +1,19 @@
+find_package(SQLite3 REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+
+file(GLOB server_sources CONFIGURE_DEPENDS
+  app/*.cc jobs/*.cc models/*.cc runtime/*.cc storage/*.cc telemetry/*.cc)
+add_library(learnd_server STATIC ${server_sources})
+target_link_libraries(learnd_server
+  PUBLIC learnd_core Threads::Threads
+  PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
+          PkgConfig::xxhash)
+set_source_files_properties(app/overview.cc
+  PROPERTIES COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
+
+file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
+add_executable(learnd main.cc flags.cc ${rpc_sources})
+target_link_libraries(learnd
+  PRIVATE learnd_server learnd_codec learnd_service learnd_health grpc++_reflection CLI11::CLI11)

@@ -137,29 +137,76 @@ absl::StatusOr<Column> ConcatenateColumns(const std::string& name, std::vector<C
   return JoinLists(name, parts);
 }
 
-absl::StatusOr<Table> Concatenate(std::span<const Table> parts) {
-  if (parts.empty()) return Table();
-  if (parts.size() == 1) return parts[0];
-  Dictionary names;
-  for (const NamedColumn& named : parts[0].columns()) names.Add(named.name);
-  std::vector<std::vector<Column>> pieces(names.size());
-  for (const Table& part : parts) {
-    for (const auto& [name, column] : part.columns()) {
-      const int32_t index = names.Find(name);
-      if (index == kMissingCode) return Invalid("column ", Quoted(name), " is only in some chunks");
-      pieces[index].push_back(column);
+void Concatenator::Joined::Add(const Column& column, size_t rows_before, size_t rows) {
+  const bool is_vector = column.type() == ColumnType::kVector;
+  if (column.type() == ColumnType::kCategory || column.type() == ColumnType::kSparse) {
+    // Copied, because its cells may be a view that keeps the whole part alive.
+    return rest.push_back(column.type() == ColumnType::kSparse
+                              ? JoinSparse({column})
+                              : JoinCategories({column}, column.rows()));
+  }
+  if (!rest.empty() || (column.type() != ColumnType::kNumber && !is_vector))
+    return rest.push_back(column);
+  const size_t width = column.width();
+  const auto append = [&]<class T>(const Buffer<T>& values) {
+    if (memory == nullptr) {
+      memory = AllocateBytes(rows * width * sizeof(T));
+      const Buffer<T> all({static_cast<const T*>(memory.get()), rows * width}, memory);
+      numbers =
+          is_vector ? Column::Vectors(all, width, column.element_names()) : Column::Numbers(all);
+    }
+    if (numbers.type() != column.type() || numbers.width() != width ||
+        !std::holds_alternative<Buffer<T>>(numbers.numbers())) {
+      return rest.push_back(column);
+    }
+    std::ranges::copy(values, static_cast<T*>(memory.get()) + rows_before * width);
+    number_rows += column.rows();
+  };
+  std::visit(append, column.numbers());
+}
+
+absl::Status Concatenator::Add(const Table& part) {
+  if (names_.size() == 0) {
+    for (const NamedColumn& named : part.columns()) names_.Add(named.name);
+    columns_.resize(names_.size());
+  }
+  if (part.rows() > rows_ - rows_added_)
+    return Invalid("the chunks have more than ", rows_, " rows");
+  for (const auto& [name, column] : part.columns()) {
+    const int32_t index = names_.Find(name);
+    if (index == kMissingCode) return Invalid("column ", Quoted(name), " is only in some chunks");
+    columns_[index].Add(column, rows_added_, rows_);
+  }
+  if (part.columns().size() < columns_.size()) {
+    for (const std::string& name : names_.entries()) {
+      if (part.Find(name) == nullptr)
+        return Invalid("column ", Quoted(name), " is only in some chunks");
     }
   }
+  rows_added_ += part.rows();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Table> Concatenator::Finish() && {
   std::vector<NamedColumn> columns;
-  for (size_t index = 0; index < pieces.size(); ++index) {
-    const std::string& name = names.entries()[index];
-    if (pieces[index].size() != parts.size()) {
-      return Invalid("column ", Quoted(name), " is only in some chunks");
+  for (const std::string& name : names_.entries()) {
+    Joined joined = std::move(columns_[columns.size()]);
+    if (joined.memory != nullptr) {
+      joined.rest.insert(joined.rest.begin(), joined.numbers.Slice(0, joined.number_rows));
     }
-    ASSIGN_OR_RETURN(Column column, ConcatenateColumns(name, std::move(pieces[index])));
+    ASSIGN_OR_RETURN(Column column, ConcatenateColumns(name, std::move(joined.rest)));
     columns.push_back({name, std::move(column)});
   }
   return Table(std::move(columns));
+}
+
+absl::StatusOr<Table> Concatenate(std::span<const Table> parts) {
+  if (parts.size() == 1) return parts[0];
+  size_t rows = 0;
+  for (const Table& part : parts) rows += part.rows();
+  Concatenator all(rows);
+  for (const Table& part : parts) RETURN_IF_ERROR(all.Add(part));
+  return std::move(all).Finish();
 }
 
 }  // namespace learnd

@@ -184,10 +184,12 @@ absl::Status StateReader::Damaged(absl::string_view problem) const {
       absl::StrCat("the model is damaged", prefix_.empty() ? "" : " at ", prefix_, ": ", problem));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define LEARND_INSTANTIATE(T)                                                      \
   template void StateWriter::Array<T>(absl::string_view, std::span<const T>);      \
   template absl::StatusOr<std::vector<T>> StateReader::Array<T>(absl::string_view, \
                                                                 std::optional<size_t>) const
+// NOLINTEND(bugprone-macro-parentheses)
 LEARND_INSTANTIATE(uint8_t);
 LEARND_INSTANTIATE(int32_t);
 LEARND_INSTANTIATE(uint32_t);

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <thread>
+
+#include "server/jobs/job_queue.h"
+#include "server/models/model_store.h"
+#include "server/telemetry/telemetry.h"
+
+namespace learnd {
+
+struct AppOptions {
+  std::filesystem::path data_dir;
+  Resources resources;
+  int concurrent_jobs = 2;
+  Retention retention;
+  uint64_t snapshot_log_bytes = 64 << 20;
+};
+
+// The parts that the use cases of this folder work on, whichever protocol calls them.
+class App {
+ public:
+  // `catalog` and `telemetry` must outlive the app.
+  static absl::StatusOr<std::unique_ptr<App>> Open(const AppOptions& options,
+                                                   const Catalog& catalog, Telemetry& telemetry);
+  // Stops the jobs and snapshots every live head. No call may still be running.
+  ~App();
+
+  const AppOptions& options() const { return options_; }
+  const Catalog& catalog() const { return environment_.catalog; }
+  Telemetry& telemetry() { return telemetry_; }
+  Database& database() { return *database_; }
+  ModelStore& models() { return models_; }
+  JobQueue& jobs() { return jobs_; }
+  double uptime_seconds() const { return uptime_.Seconds(); }
+
+ private:
+  App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry,
+      std::unique_ptr<Database> database);
+
+  const AppOptions options_;
+  Telemetry& telemetry_;
+  const Stopwatch uptime_;
+  const std::unique_ptr<Database> database_;
+  const CrashRecord crashes_;
+  ThreadPool learning_;
+  ThreadPool background_;
+  const ModelEnvironment environment_;
+  ModelStore models_;
+  JobQueue jobs_;
+  std::jthread sweeper_;
+};
+
+}  // namespace learnd

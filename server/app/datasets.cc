@@ -1,0 +1,162 @@
+#include "server/app/datasets.h"
+
+#include <random>
+
+#include "absl/strings/match.h"
+#include "core/data/concatenate.h"
+#include "core/data/convert.h"
+#include "proto/table_bytes.h"
+#include "server/app/names.h"
+
+namespace learnd {
+namespace {
+
+constexpr int kPageSize = 500;
+
+bool IsTemporary(absl::string_view name) { return absl::StartsWith(name, kTemporaryPrefix); }
+
+absl::Status CheckNamedColumns(const Table& table, const ColumnUse& use) {
+  std::vector<std::string> named = use.ignored;
+  for (const auto& [role, name] : use.roles) named.push_back(name);
+  for (const auto& [name, type] : use.types) named.push_back(name);
+  for (const std::string& name : named) {
+    if (table.Find(name) == nullptr) return AbsentColumnError(table, name);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<DatasetUpload>> DatasetUpload::Start(App& app,
+                                                                    const std::string& name,
+                                                                    ColumnUse use) {
+  std::string stored_name = name;
+  if (name.empty()) {
+    std::random_device random;
+    stored_name = absl::StrCat(kTemporaryPrefix, absl::Hex(random()), absl::Hex(random()),
+                               absl::Hex(random()));
+  } else {
+    RETURN_IF_ERROR(CheckName("a data set", name));
+  }
+  ASSIGN_OR_RETURN(auto blob, BlobWriter::Start(app.database()));
+  return std::unique_ptr<DatasetUpload>(
+      new DatasetUpload(app, std::move(stored_name), std::move(use), std::move(blob)));
+}
+
+absl::Status DatasetUpload::Add(const Table& chunk) {
+  if (chunk.rows() == 0) return absl::OkStatus();
+  absl::Status status = AdoptColumns(chunk);
+  const absl::StatusOr<Table> bound = status.ok() ? Bind(chunk, schema_) : status;
+  if (!bound.ok()) {
+    return WithContext(rows_ == 0 ? "the upload" : absl::StrCat("the chunk after row ", rows_),
+                       bound.status());
+  }
+  rows_ += chunk.rows();
+  return Store(*bound);
+}
+
+absl::Status DatasetUpload::AdoptColumns(const Table& chunk) {
+  if (rows_ == 0) {
+    RETURN_IF_ERROR(CheckNamedColumns(chunk, use_));
+    schema_ = chunk.schema();
+    settled_.assign(schema_.size(), false);
+  }
+  if (chunk.columns().size() > schema_.size()) {
+    return Invalid("it has ", chunk.columns().size(), " columns and the first had ",
+                   schema_.size());
+  }
+  for (size_t i = 0; i < chunk.columns().size(); ++i) {
+    if (settled_[i]) continue;
+    const bool in_place = chunk.columns()[i].name == schema_[i].name;
+    const Column* column = in_place ? &chunk.column(i) : chunk.Find(schema_[i].name);
+    if (column == nullptr || column->AllMissing()) continue;
+    schema_[i] = {schema_[i].name, column->type(), column->width()};
+    settled_[i] = true;
+  }
+  return absl::OkStatus();
+}
+
+// In pieces that a client can read back within gRPC's default limit.
+absl::Status DatasetUpload::Store(const Table& rows) {
+  std::string bytes = SerializeTable(rows);
+  if (bytes.size() <= 3 * kChunkBytes || rows.rows() == 1) return blob_->Append(std::move(bytes));
+  const size_t step = std::max<size_t>(1, rows.rows() / (bytes.size() / (2 * kChunkBytes) + 1));
+  bytes = std::string();
+  for (size_t begin = 0; begin < rows.rows(); begin += step) {
+    RETURN_IF_ERROR(Store(rows.Slice(begin, std::min(begin + step, rows.rows()))));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DatasetRecord> DatasetUpload::Finish() {
+  if (rows_ == 0) return Invalid("the data has no rows");
+  RETURN_IF_ERROR(blob_->Flush());
+  return app_.database().WriteValue([&](Sql& sql) {
+    PutDataset(sql, DatasetRecord(name_, blob_->Keep(sql), rows_, schema_.size(),
+                                  SerializeColumnUse(use_)));
+    return FindDataset(sql, name_);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<DataReader>> DataReader::Open(App& app, DataSource source) {
+  std::unique_ptr<DataReader> reader(new DataReader(app));
+  if (Table* table = std::get_if<Table>(&source)) {
+    reader->record_ = {.rows = table->rows(), .bytes = table->MemoryBytes()};
+    reader->inline_ = std::move(*table);
+    return reader;
+  }
+  const std::string& name = std::get<std::string>(source);
+  Database& database = app.database();
+  ASSIGN_OR_RETURN(reader->record_,
+                   IsTemporary(name)
+                       ? database.WriteValue([&](Sql& sql) { return ClaimDataset(sql, name); })
+                       : database.ReadValue([&](Sql& sql) { return FindDataset(sql, name); }));
+  ASSIGN_OR_RETURN(reader->use_, ParseColumnUse(reader->record_.column_use));
+  return reader;
+}
+
+DataReader::~DataReader() {
+  if (!IsTemporary(record_.name)) return;
+  app_.database().Submit(
+      [blob = record_.blob](Sql& sql) {
+        DiscardBlob(sql, blob);
+        return absl::OkStatus();
+      },
+      [](const absl::Status&) {});
+}
+
+absl::StatusOr<std::optional<Table>> DataReader::Next() {
+  std::optional<Table> rows = std::exchange(inline_, std::nullopt);
+  if (record_.name.empty()) return rows;
+  const auto found = ReadChunk(app_.database(), record_.blob, next_chunk_++,
+                               [&](absl::string_view bytes) -> absl::Status {
+                                 ASSIGN_OR_RETURN(rows, ParseTable(bytes));
+                                 return absl::OkStatus();
+                               });
+  RETURN_IF_ERROR(WithContext("data set " + Quoted(record_.name), found.status()));
+  return rows;
+}
+
+absl::StatusOr<Table> DataReader::ReadAll(FitContext& context) {
+  if (inline_) return *inline_;
+  Concatenator all(record_.rows);
+  for (size_t rows = 0;;) {
+    RETURN_IF_ERROR(context.CheckCancelled());
+    context.ReportProgress("loading",
+                           static_cast<double>(rows) / static_cast<double>(record_.rows));
+    ASSIGN_OR_RETURN(const std::optional<Table> chunk, Next());
+    if (!chunk) return std::move(all).Finish();
+    RETURN_IF_ERROR(all.Add(*chunk));
+    rows += chunk->rows();
+  }
+}
+
+absl::StatusOr<std::vector<DatasetRecord>> ListDatasets(App& app, const std::string& after) {
+  return app.database().ReadValue([&](Sql& sql) { return ListDatasets(sql, after, kPageSize); });
+}
+
+absl::Status DeleteDataset(App& app, const std::string& name) {
+  return app.database().Write([&](Sql& sql) { return DeleteDataset(sql, name); });
+}
+
+}  // namespace learnd

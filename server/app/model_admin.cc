@@ -1,0 +1,97 @@
+#include "server/app/model_admin.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/app/names.h"
+#include "server/app/prediction.h"
+
+namespace learnd {
+namespace {
+
+// These keep replies within gRPC's default limit.
+constexpr int kPageSize = 5000;
+constexpr int kMostVersionsShown = 20000;
+
+}  // namespace
+
+absl::Status CheckNewVersion(App& app, const std::string& name, LivePolicy live) {
+  RETURN_IF_ERROR(CheckName("a model", name));
+  if (live != LivePolicy::kUnspecified) return absl::OkStatus();
+  const auto record = app.database().ReadValue([&](Sql& sql) { return FindModel(sql, name); });
+  if (absl::IsNotFound(record.status())) return absl::OkStatus();
+  if (!record.ok() || !record->head) return record.status();
+  return absl::FailedPreconditionError(
+      absl::StrCat("model ", Quoted(name),
+                   " has a live head; use --replace-live to freeze it as a version and serve ",
+                   "the new one, or --keep-live to go on serving it"));
+}
+
+absl::StatusOr<ModelDetails> GetModel(App& app, absl::string_view ref) {
+  ModelDetails details;
+  ASSIGN_OR_RETURN(details.named, LoadModel(app, ref));
+  RETURN_IF_ERROR(app.database().Read([&](Sql& sql) -> absl::Status {
+    ASSIGN_OR_RETURN(details.record, FindModel(sql, details.named->name()));
+    details.versions = ListVersions(sql, details.record, kMostVersionsShown);
+    details.aliases = ListAliases(sql, details.record);
+    return absl::OkStatus();
+  }));
+  if (details.record.head) {
+    ASSIGN_OR_RETURN(const auto bare, LoadModel(app, details.record.name));
+    details.live = std::dynamic_pointer_cast<const LiveModel>(bare);
+  }
+  return details;
+}
+
+absl::StatusOr<std::vector<ModelSummary>> ListModels(App& app, const std::string& after) {
+  return app.database().ReadValue([&](Sql& sql) { return ListModels(sql, after, kPageSize); });
+}
+
+std::string DescribeModel(const ServedModel& model, ModelState& state) {
+  Json description;
+  model.Read([&](const Model& current, const ModelState& now) {
+    description = current.Describe();
+    state = now;
+  });
+  return description.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias) {
+  ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
+  RETURN_IF_ERROR(CheckAlias(alias));
+  ASSIGN_OR_RETURN(const uint32_t version, app.models().Alias(parsed, alias));
+  return ModelState{parsed.name, version};
+}
+
+absl::Status DeleteModel(App& app, absl::string_view ref) {
+  ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
+  return app.models().Delete(parsed);
+}
+
+absl::StatusOr<std::unique_ptr<ModelUpload>> ModelUpload::Start(App& app, const std::string& name,
+                                                                LivePolicy live) {
+  RETURN_IF_ERROR(CheckNewVersion(app, name, live));
+  return std::unique_ptr<ModelUpload>(new ModelUpload(app, name, live));
+}
+
+absl::Status ModelUpload::Add(const std::string& chunk) {
+  // The bytes, the model and its new encoding are in memory together.
+  const uint64_t most = app_.options().resources.memory_bytes / 8;
+  if (bytes_.size() + chunk.size() > most) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "an imported model may have ", most / 1'000'000, " MB, an eighth of the server's memory"));
+  }
+  bytes_ += chunk;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ModelState> ModelUpload::Finish() {
+  const absl::StatusOr<TrainedModel> trained = DecodeModel(bytes_, app_.catalog());
+  const absl::Status usable =
+      trained.ok() ? app_.catalog().Resolve(trained->recipe).status() : trained.status();
+  if (!usable.ok()) return Invalid("cannot import ", Quoted(name_), ": ", usable.message());
+  ASSIGN_OR_RETURN(const uint32_t version, app_.models().Add({name_, *trained, 0, "imported",
+                                                              live_ == LivePolicy::kReplace}));
+  return ModelState{name_, version};
+}
+
+}  // namespace learnd

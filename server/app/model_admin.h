@@ -1,0 +1,49 @@
+#pragma once
+
+#include "server/app/app.h"
+
+// The use cases that look after stored models. All may wait for the disk. A `ref` is "name",
+// "name@3" or "name@alias".
+
+namespace learnd {
+
+// Whether a version may be added to `name`: a live head needs a policy.
+absl::Status CheckNewVersion(App& app, const std::string& name, LivePolicy live);
+
+struct ModelDetails {
+  std::shared_ptr<const ServedModel> named;  // What the reference means.
+  ModelRecord record;
+  std::vector<VersionRecord> versions;
+  std::map<std::string, uint32_t> aliases;
+  std::shared_ptr<const LiveModel> live;  // Null if the record has no head.
+};
+absl::StatusOr<ModelDetails> GetModel(App& app, absl::string_view ref);
+
+// One page, in order of name.
+absl::StatusOr<std::vector<ModelSummary>> ListModels(App& app, const std::string& after);
+
+// The model's description as JSON text.
+std::string DescribeModel(const ServedModel& model, ModelState& state);
+
+absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias);
+absl::Status DeleteModel(App& app, absl::string_view ref);
+
+// Adds what ServedModel::Export gave as a new version, chunk by chunk. Not thread-safe.
+class ModelUpload {
+ public:
+  static absl::StatusOr<std::unique_ptr<ModelUpload>> Start(App& app, const std::string& name,
+                                                            LivePolicy live);
+  absl::Status Add(const std::string& chunk);
+  absl::StatusOr<ModelState> Finish();
+
+ private:
+  ModelUpload(App& app, std::string name, LivePolicy live)
+      : app_(app), name_(std::move(name)), live_(live) {}
+
+  App& app_;
+  const std::string name_;
+  const LivePolicy live_;
+  std::string bytes_;
+};
+
+}  // namespace learnd

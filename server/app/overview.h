@@ -1,0 +1,27 @@
+#pragma once
+
+#include "server/app/app.h"
+
+// How the server as a whole stands.
+
+namespace learnd {
+
+struct Overview {
+  std::string version;
+  std::string cpu_level;
+  Resources resources;
+  double uptime_seconds = 0;
+  uint64_t resident_bytes = 0;
+  uint64_t models = 0;
+  uint64_t datasets = 0;
+  JobQueue::Counts jobs;
+};
+
+absl::string_view BuildVersion();
+
+absl::StatusOr<Overview> GetOverview(App& app);
+
+// The metrics that are read from the server's state rather than counted as things happen.
+std::vector<Gauge> ReadGauges(App& app);
+
+}  // namespace learnd

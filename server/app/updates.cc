@@ -1,0 +1,161 @@
+#include "server/app/updates.h"
+
+#include <algorithm>
+
+#include "core/catalog.h"
+#include "server/app/names.h"
+#include "server/app/training.h"
+
+namespace learnd {
+namespace {
+
+constexpr size_t kSampleRows = 1000;
+constexpr size_t kLongestProducer = 256;
+constexpr size_t kLongestCursor = 256;
+
+template <class... Parts>
+absl::Status Conflict(const Parts&... parts) {
+  return absl::FailedPreconditionError(
+      absl::StrCat(parts..., "; leave that out, or stream to another name"));
+}
+
+absl::Status CheckRecipeAgrees(const Catalog& catalog, Recipe given, const Recipe& existing) {
+  if (!given.learner.empty() && given.learner != existing.learner) {
+    return Conflict("its learner is ", Quoted(existing.learner), ", not ", Quoted(given.learner));
+  }
+  const Settings set = given.parameters;
+  given.learner = existing.learner;
+  if (given.children.empty()) given.children = existing.children;
+  ASSIGN_OR_RETURN(const Recipe resolved, catalog.Resolve(given));
+  if (resolved.children != existing.children) return Conflict("it has other child learners");
+  for (const auto& [name, text] : set) {
+    const auto stored = existing.parameters.find(name);
+    const bool left_open = name == "task" && text == "auto";
+    if (stored != existing.parameters.end() && stored->second != resolved.parameters.at(name) &&
+        !left_open) {
+      return Conflict("its parameter ", Quoted(name), " is ", Quoted(stored->second), ", not ",
+                      Quoted(text));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckColumnsAgree(const ColumnUse& given, const Signature& signature) {
+  for (const auto& [role, name] : given.roles) {
+    const auto found = signature.roles.find(role);
+    if (found == signature.roles.end()) return Conflict("it has no ", Quoted(role), " column");
+    if (found->second.name != name) {
+      return Conflict("its ", role, " is ", Quoted(found->second.name), ", not ", Quoted(name));
+    }
+  }
+  for (const Field& input : signature.inputs) {
+    if (std::ranges::count(given.ignored, input.name) > 0) {
+      return Conflict("it uses column ", Quoted(input.name), ", which cannot be ignored now");
+    }
+    const auto declared = given.types.find(input.name);
+    if (declared != given.types.end() && declared->second != input.type) {
+      return Conflict("its column ", Quoted(input.name), " is of type ", TypeName(input.type));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAgrees(const Catalog& catalog, const OpenRequest& request, const Recipe& recipe,
+                         const Signature& signature) {
+  RETURN_IF_ERROR(CheckRecipeAgrees(catalog, request.recipe, recipe));
+  return CheckColumnsAgree(request.columns, signature);
+}
+
+absl::StatusOr<TrainedModel> StartModel(const Catalog& catalog, const OpenRequest& request,
+                                        std::vector<std::string>& notes) {
+  if (request.sample.rows() == 0) {
+    return absl::NotFoundError("it does not exist, and creating it needs some rows");
+  }
+  Recipe recipe = request.recipe;
+  if (recipe.learner.empty()) recipe.learner = kDefaultOnlineLearner;
+  ASSIGN_OR_RETURN(recipe, catalog.Resolve(recipe));
+  if (!(*catalog.FindLearner(recipe.learner))->online) {
+    return Invalid("the learner ", Quoted(recipe.learner),
+                   " cannot learn online; train it, or stream with ",
+                   Quoted(kDefaultOnlineLearner));
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner, catalog.Create(recipe));
+  const Table sample = request.sample.Slice(0, std::min(kSampleRows, request.sample.rows()));
+  ASSIGN_OR_RETURN(FitResult started, learner->Start({sample, request.columns}));
+  notes = std::move(started.notes);
+  return WithResolvedRecipe(std::move(recipe), std::move(started.model));
+}
+
+// Everything that can be wrong with the request is found here, before a head is stored.
+absl::Status PrepareHead(const Catalog& catalog, const OpenRequest& request,
+                         std::optional<TrainedModel>& trained, std::vector<std::string>& notes) {
+  if (!trained) {
+    ASSIGN_OR_RETURN(trained, StartModel(catalog, request, notes));
+  } else if (trained->model->online() == nullptr) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "its latest version is ", Quoted(trained->recipe.learner),
+        ", which cannot learn online; stream to another name, or train it with --learner ",
+        kDefaultOnlineLearner));
+  } else {
+    notes.push_back("The live head continues the latest version.");
+  }
+  RETURN_IF_ERROR(CheckAgrees(catalog, request, trained->recipe, trained->model->signature()));
+  if (request.sample.rows() == 0) return absl::OkStatus();
+  return trained->model->online()->Extract(request.sample).status();
+}
+
+}  // namespace
+
+absl::StatusOr<UpdateSession> UpdateSession::Open(App& app, const OpenRequest& request) {
+  ASSIGN_OR_RETURN(const ModelRef ref, ParseModelRef(request.model));
+  if (!ref.bare()) {
+    return Invalid("a version never changes; stream to the bare name ", Quoted(ref.name));
+  }
+  if (request.producer.empty() || request.producer.size() > kLongestProducer) {
+    return Invalid("a stream needs a producer id of 1 to ", kLongestProducer, " bytes");
+  }
+  UpdateSession session(app);
+  auto live = app.models().OpenLive(ref.name, [&](std::optional<TrainedModel>& trained) {
+    return PrepareHead(app.catalog(), request, trained, session.notes_);
+  });
+  RETURN_IF_ERROR(AboutModel(ref.name, live.status()));
+  session.model_ = *std::move(live);
+  const LiveModel& model = *session.model_;
+  RETURN_IF_ERROR(AboutModel(ref.name, model.Health()));
+  RETURN_IF_ERROR(
+      AboutModel(ref.name, CheckAgrees(app.catalog(), request, model.recipe(), model.signature())));
+
+  session.producer_name_ = request.producer;
+  // A broken connection may have left batches of this producer on their way.
+  session.model_->Settle();
+  ASSIGN_OR_RETURN(session.producer_, app.database().ReadValue([&](Sql& sql) {
+    return FindProducer(sql, model.model_id(), request.producer);
+  }));
+  if (const auto make_scorer = model.signature().task->make_scorer) {
+    session.stream_->scorer = make_scorer({.streaming = true});
+  }
+  return session;
+}
+
+absl::Status UpdateSession::Update(uint64_t sequence, const std::string& cursor, const Table& rows,
+                                   std::function<void(absl::StatusOr<Acknowledgement>)> done) {
+  if (sequence == 0) return Invalid("sequence numbers start at 1");
+  if (cursor.size() > kLongestCursor)
+    return Invalid("a cursor may have ", kLongestCursor, " bytes");
+  if (rows.rows() == 0) return Invalid("batch ", sequence, " has no rows");
+  auto acknowledge = [&telemetry = app_->telemetry(), &name = model_->name(), stream = stream_,
+                      sequence, count = rows.rows(),
+                      done = std::move(done)](absl::StatusOr<UpdateOutcome> outcome) {
+    if (!outcome.ok()) return done(AboutModel(name, outcome.status()));
+    const size_t duplicates = outcome->duplicate ? count : 0;
+    telemetry.Updated(count - duplicates - outcome->refused.size(), duplicates,
+                      outcome->refused.size());
+    done(
+        Acknowledgement{sequence, count, *std::move(outcome),
+                        stream->scorer ? stream->scorer->Result().value_or(Metrics()) : Metrics()});
+  };
+  return AboutModel(model_->name(), model_->Update({producer_name_, sequence, cursor}, rows,
+                                                   stream_, std::move(acknowledge)));
+}
+
+}  // namespace learnd

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "core/model/learner.h"
+#include "server/runtime/clock.h"
+#include "server/runtime/resources.h"
+#include "server/runtime/thread_pool.h"
+#include "server/storage/database.h"
+#include "server/storage/job_records.h"
+
+namespace learnd {
+
+// What a running job can ask of its queue.
+class JobContext : public FitContext {
+ public:
+  // Makes `bytes` the job's share of the memory budget, waiting until other jobs leave that much.
+  // RESOURCE_EXHAUSTED if it could never fit.
+  virtual absl::Status ReserveMemory(uint64_t bytes) = 0;
+};
+
+// Runs training jobs on threads of low priority, within one budget of threads and memory, and
+// keeps a record of each. A job needs no caller to stay. Thread-safe.
+class JobQueue {
+ public:
+  // Fills in the results in its record; the queue sets the rest.
+  using Work = std::function<absl::Status(JobContext&, JobRecord&)>;
+  // Called with a lock of the queue held, so it must be quick and must not call the queue.
+  using Watcher = std::function<void(const JobRecord&)>;
+
+  struct Counts {
+    size_t queued = 0;
+    size_t running = 0;
+  };
+
+  // `on_end` is told of each job that ends.
+  JobQueue(Database& database, Resources budget, int concurrent_jobs, Watcher on_end);
+  ~JobQueue() { Drain(0); }
+
+  // Returns the job's id.
+  absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner, Work work);
+  // Calls `watcher` with the job now and as it changes, until it ends or the watcher is freed.
+  absl::Status Watch(uint64_t id, const std::shared_ptr<Watcher>& watcher);
+  absl::StatusOr<JobRecord> Cancel(uint64_t id);
+  absl::StatusOr<std::vector<JobRecord>> List();
+  Counts counts() const;
+
+  // Refuses new jobs, gives the others `seconds` to end, stops those left and waits for them.
+  void Drain(double seconds);
+
+ private:
+  class Job;
+
+  void Run(const std::shared_ptr<Job>& job);
+  void End(Job& job, JobRecord result);
+
+  Database& database_;
+  const Resources budget_;
+  const Watcher on_end_;
+
+  mutable std::mutex mutex_;  // Also guards the jobs.
+  std::condition_variable changed_;
+  std::map<uint64_t, std::shared_ptr<Job>> active_;
+  uint64_t reserved_bytes_ = 0;
+  bool draining_ = false;
+
+  ThreadPool threads_;
+};
+
+// How a job ends if the server stops first.
+absl::Status ServerStoppedError();
+
+}  // namespace learnd

@@ -1,0 +1,69 @@
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "core/catalog.h"
+#include "server/app/overview.h"
+#include "server/flags.h"
+#include "server/rpc/rpc_server.h"
+#include "server/runtime/log.h"
+#include "server/telemetry/probe_server.h"
+
+namespace learnd {
+namespace {
+
+std::string WithPort(const std::string& address, int port) {
+  return absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
+}
+
+// Blocks the signals to stop in this thread and all that it starts, so that sigwait gets them.
+sigset_t HoldStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+absl::Status Serve(const Flags& flags) {
+  const sigset_t stop_signals = HoldStopSignals();
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, as a full disk does.
+  umask(077);                     // The store is private to its owner.
+
+  Telemetry telemetry;
+  ASSIGN_OR_RETURN(const auto app, App::Open(flags.app, StandardCatalog(), telemetry));
+  std::atomic<bool> ready = false;
+  ASSIGN_OR_RETURN(const auto probes,
+                   ProbeServer::Start(
+                       flags.metrics_listen, [&] { return telemetry.Render(ReadGauges(*app)); },
+                       [&] { return ready.load(); }));
+  ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, flags.listen));
+  ready = true;
+  LogInfo(absl::StrCat("ready grpc=", WithPort(flags.listen, rpc->port()),
+                       " metrics=", WithPort(flags.metrics_listen, probes->port()),
+                       " store=", flags.app.data_dir.string()));
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  ready = false;
+  LogInfo("draining");
+  rpc->Drain(flags.drain_seconds);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace learnd
+
+int main(int argc, char** argv) {
+  const std::variant<learnd::Flags, int> flags = learnd::ParseFlags(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&flags)) return *exit_code;
+  const absl::Status status = learnd::Serve(std::get<learnd::Flags>(flags));
+  if (!status.ok()) {
+    learnd::LogError(status.message());
+    return 1;
+  }
+  learnd::LogInfo("stopped");
+  return 0;
+}

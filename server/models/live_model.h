@@ -1,0 +1,126 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "server/models/crash_record.h"
+#include "server/models/served_model.h"
+#include "server/models/writer_first_mutex.h"
+#include "server/runtime/thread_pool.h"
+#include "server/storage/database.h"
+#include "server/storage/model_records.h"
+#include "server/storage/update_log.h"
+
+namespace learnd {
+
+// What loaded models share. It outlives them.
+struct ModelEnvironment {
+  const Catalog& catalog;
+  Database& database;
+  const CrashRecord& crashes;
+  ThreadPool& learning;    // Applies updates.
+  ThreadPool& background;  // Writes snapshots and frees models.
+  // A head is snapshotted after this much log, or after eight times its own size if that is more.
+  uint64_t snapshot_log_bytes;
+};
+
+struct UpdateOutcome {
+  uint64_t position = 0;  // After the batch.
+  bool duplicate = false;
+  std::vector<RefusedRow> refused;
+};
+
+// One caller's series of updates to a live head.
+struct UpdateStream {
+  // Given every row that is learned. Use it only inside the callback of LiveModel::Update.
+  std::unique_ptr<Scorer> scorer;
+  // Once a batch has failed, none of those behind it is logged.
+  std::atomic<bool> failed = false;
+};
+
+// A live head: its latest snapshot with the later log applied. Readers see the state after some
+// whole number of logged rows. Thread-safe.
+class LiveModel final : public ServedModel, public std::enable_shared_from_this<LiveModel> {
+ public:
+  using Done = std::function<void(absl::StatusOr<UpdateOutcome>)>;
+
+  // Loads the newest snapshot that is sound and replays the log after it. If that fails, or has
+  // crashed three times, the head is quarantined: it serves the snapshot and refuses updates.
+  static absl::StatusOr<std::unique_ptr<LiveModel>> Load(const ModelEnvironment& environment,
+                                                         const ModelRecord& record);
+
+  void Read(Reader read) const override;
+  std::string Export(ModelState& state) const override;
+
+  // Extracts the features of `rows` on the calling thread, into `batch`. Then logs them, learns
+  // them and calls `done` on another thread. Calls to `done` are in order, one at a time. An error
+  // that is returned means that nothing was started and `done` will not be called.
+  absl::Status Update(LogBatch batch, const Table& rows, std::shared_ptr<UpdateStream> stream,
+                      Done done);
+
+  // Returns once every batch given to Update so far has failed or been learned.
+  void Settle();
+  // While closed, a head refuses to log updates.
+  void SetClosed(bool closed) { closed_ = closed; }
+  // Stores the current state, unless a snapshot already holds it.
+  absl::Status Snapshot();
+
+  int64_t model_id() const { return model_id_; }
+  uint64_t rows_learned() const { return rows_learned_; }
+  // OK, or why updates are refused.
+  absl::Status Health() const;
+  // Scores of the latest rows, each taken before the row was learned.
+  Metrics RecentMetrics() const;
+
+ private:
+  struct Pending;
+
+  LiveModel(const ModelEnvironment& environment, const ModelRecord& record,
+            const SnapshotRecord& snapshot, TrainedModel trained);
+  static absl::StatusOr<std::unique_ptr<LiveModel>> FromSnapshot(
+      const ModelEnvironment& environment, const ModelRecord& record);
+
+  void Enqueue(Database::Work append, const std::shared_ptr<Pending>& pending);
+  void ApplyCommitted();
+  absl::StatusOr<UpdateOutcome> Apply(const Pending& pending);
+  // These two need `apply_mutex_`.
+  absl::Status ReplayUpTo(uint64_t position);
+  absl::StatusOr<std::vector<RefusedRow>> Learn(const Table& features, size_t bytes,
+                                                Scorer* scorer);
+  void TrackQuality(const UpdateResult& result);
+  void Quarantine(const absl::Status& cause);
+
+  const ModelEnvironment& environment_;
+  const int64_t model_id_;
+  const int64_t head_id_;
+  OnlineModel& online_;
+  std::atomic<bool> closed_ = false;
+  std::atomic<uint64_t> rows_learned_;
+
+  // Held while the model and `state_.position` change, for a slice of rows at a time.
+  mutable WriterFirstMutex state_mutex_;
+
+  // Held for a whole record, so its holder sees the model between records, and readers go on.
+  mutable std::mutex apply_mutex_;
+  uint64_t log_bytes_;
+  uint64_t records_since_snapshot_ = 0;
+  uint64_t log_bytes_at_snapshot_;
+  bool snapshot_posted_ = false;
+  size_t slice_rows_ = 16;
+
+  std::mutex snapshot_mutex_;  // Taken before `apply_mutex_`.
+  uint64_t snapshot_position_;
+
+  mutable std::mutex mutex_;  // For the rest; taken last.
+  std::deque<std::shared_ptr<Pending>> committed_;
+  bool applying_ = false;
+  absl::Status quarantine_;
+  std::unique_ptr<Scorer> window_;
+  size_t window_rows_ = 0;
+  std::unique_ptr<Scorer> last_window_;
+};
+
+}  // namespace learnd

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "core/model/trained_model.h"
+
+namespace learnd {
+
+// Which state of a model answered.
+struct ModelState {
+  std::string name;
+  uint32_t version = 0;  // 0 for the live head.
+  uint64_t position = 0;
+};
+
+// A model in memory that requests can read. Thread-safe.
+class ServedModel {
+ public:
+  using Reader = absl::FunctionRef<void(const Model&, const ModelState&)>;
+
+  ServedModel(ModelState state, TrainedModel trained)
+      : state_(std::move(state)), trained_(std::move(trained)) {}
+  virtual ~ServedModel() = default;
+
+  const std::string& name() const { return state_.name; }
+  const Recipe& recipe() const { return trained_.recipe; }
+  const Signature& signature() const { return trained_.model->signature(); }
+
+  // Calls `read` with a state that does not change during the call. A live head cannot learn
+  // meanwhile, so long work belongs on a decoded copy.
+  virtual void Read(Reader read) const { read(*trained_.model, state_); }
+  // The bytes that DecodeModel reads, and the state that they hold.
+  virtual std::string Export(ModelState& state) const {
+    state = state_;
+    return Encode(trained_);
+  }
+
+  ModelState state() const {
+    ModelState copy;
+    Read([&](const Model&, const ModelState& current) { copy = current; });
+    return copy;
+  }
+
+ protected:
+  ModelState state_;
+  TrainedModel trained_;
+};
+
+}  // namespace learnd

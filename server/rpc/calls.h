@@ -1,0 +1,123 @@
+#pragma once
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "core/data/status.h"
+#include "server/runtime/clock.h"
+#include "server/runtime/thread_pool.h"
+#include "server/telemetry/telemetry.h"
+
+// What every kind of call shares. gRPC's threads only ever do short work that does not wait for
+// the disk; the rest goes to a pool. Requests on streams arrive unparsed, because gRPC would
+// report one that it cannot parse as the end of the stream.
+
+namespace learnd {
+
+// A request up to this size takes less time to answer than to hand to another thread and back.
+inline constexpr size_t kLargestInlineRequest = 64 << 10;
+
+// Counts the end of a call, and gives its status in gRPC's terms.
+grpc::Status EndCall(CallMetrics& metrics, const absl::Status& status);
+
+// Consumes `bytes`.
+absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
+
+class PipelinedCall;
+
+// The two-way streams that are open, so that a stopping server can ask them to end. Thread-safe.
+class OpenStreams {
+ public:
+  void Add(PipelinedCall* call);
+  void Remove(PipelinedCall* call);
+  // Also applies to streams that are added later.
+  void Drain();
+
+ private:
+  std::mutex mutex_;
+  std::set<PipelinedCall*> calls_;
+  bool draining_ = false;
+};
+
+// A two-way stream whose requests are handled one at a time and may be answered later, in order.
+// It reads ahead of the replies only so far, so a client that does not read is not served from
+// memory without end. An error ends the call after the replies to all earlier requests.
+class PipelinedCall : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
+ public:
+  using Reply = std::function<void(absl::StatusOr<grpc::ByteBuffer>)>;
+
+  PipelinedCall(ThreadPool& pool, OpenStreams& streams, CallMetrics& metrics)
+      : pool_(pool), streams_(streams), metrics_(metrics) {}
+
+  // Begins reading. The call deletes itself when it is over.
+  PipelinedCall* Start();
+  // Reads no more, answers what was read, and ends with UNAVAILABLE.
+  void Drain();
+
+ protected:
+  // Whether Handle would be short and would not wait for the disk.
+  virtual bool IsQuick(const grpc::ByteBuffer& request) = 0;
+  virtual void Handle(grpc::ByteBuffer& request) = 0;
+
+  // In Handle: takes the next place in the order of replies. The result must be called exactly
+  // once, from any thread.
+  Reply Promise();
+  // In a Handle that was quick: has `rest` run on the pool before the next request is handled.
+  void Continue(std::function<void()> rest) { rest_ = std::move(rest); }
+
+ private:
+  struct Slot {
+    Stopwatch since_read;
+    size_t bytes = 0;  // Of the request, and then of the reply.
+    std::optional<absl::StatusOr<grpc::ByteBuffer>> reply;
+  };
+
+  void OnReadDone(bool ok) final;
+  void OnWriteDone(bool ok) final;
+  void OnDone() final;
+  void HandleRequest();
+  void Stop(const absl::Status& status);
+  void Advance();
+
+  ThreadPool& pool_;
+  OpenStreams& streams_;
+  CallMetrics& metrics_;
+  grpc::ByteBuffer request_;
+  size_t request_bytes_ = 0;
+  Stopwatch since_read_;
+  std::function<void()> rest_;
+
+  std::mutex mutex_;
+  std::deque<Slot> slots_;
+  size_t bytes_ahead_ = 0;
+  bool reading_ = false;
+  bool handling_ = false;
+  bool writing_ = false;
+  bool stopped_ = false;  // Nothing more is read.
+  bool broken_ = false;   // Nothing more is written.
+  bool finished_ = false;
+  absl::Status status_;
+};
+
+// A stream of requests with one reply. `step` runs on the pool for each request, and gives the
+// reply once it has seen the last.
+using UploadStep =
+    std::function<absl::StatusOr<std::optional<grpc::ByteBuffer>>(grpc::ByteBuffer&)>;
+grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(ThreadPool& pool, CallMetrics& metrics,
+                                                       grpc::ByteBuffer& reply, UploadStep step);
+
+// A stream of replies. `step` runs on the pool for each, and gives nothing after the last.
+using DownloadStep = std::function<absl::StatusOr<std::optional<grpc::ByteBuffer>>()>;
+grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(ThreadPool& pool, CallMetrics& metrics,
+                                                          DownloadStep step);
+
+}  // namespace learnd

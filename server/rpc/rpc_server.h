@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/app/app.h"
+
+namespace learnd {
+
+// Serves learnd.v1, health and reflection over gRPC.
+class RpcServer {
+ public:
+  // `address` is HOST:PORT; port 0 picks a free one.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(App& app, const std::string& address);
+  virtual ~RpcServer() = default;
+
+  virtual int port() const = 0;
+  // Refuses new calls, ends the two-way streams once they have answered what they read, gives
+  // other calls and the jobs `seconds` to end, and then stops those left.
+  virtual void Drain(double seconds) = 0;
+};
+
+}  // namespace learnd

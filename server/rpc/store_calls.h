@@ -1,0 +1,35 @@
+#pragma once
+
+#include "learnd/v1/dataset.pb.h"
+#include "learnd/v1/learning.pb.h"
+#include "learnd/v1/server.pb.h"
+#include "server/app/app.h"
+#include "server/rpc/calls.h"
+
+// The calls that may wait for the disk, and so run on the pool. Each is named by its messages.
+
+namespace learnd {
+
+absl::Status Answer(App& app, const v1::ListJobsRequest& request, v1::ListJobsResponse& reply);
+absl::Status Answer(App& app, const v1::CancelJobRequest& request, v1::Job& reply);
+absl::Status Answer(App& app, const v1::ListDatasetsRequest& request,
+                    v1::ListDatasetsResponse& reply);
+absl::Status Answer(App& app, const v1::DeleteDatasetRequest& request,
+                    v1::DeleteDatasetResponse& reply);
+absl::Status Answer(App& app, const v1::ListModelsRequest& request, v1::ListModelsResponse& reply);
+absl::Status Answer(App& app, const v1::GetModelRequest& request, v1::GetModelResponse& reply);
+absl::Status Answer(App& app, const v1::DescribeModelRequest& request,
+                    v1::DescribeModelResponse& reply);
+absl::Status Answer(App& app, const v1::SetAliasRequest& request, v1::SetAliasResponse& reply);
+absl::Status Answer(App& app, const v1::DeleteModelRequest& request,
+                    v1::DeleteModelResponse& reply);
+absl::Status Answer(App& app, const v1::GetStatusRequest& request, v1::GetStatusResponse& reply);
+absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
+                    v1::ListLearnersResponse& reply);
+
+UploadStep PutDatasetSteps(App& app);
+UploadStep ImportModelSteps(App& app);
+DownloadStep GetDatasetSteps(App& app, grpc::ByteBuffer request);
+DownloadStep ExportModelSteps(App& app, grpc::ByteBuffer request);
+
+}  // namespace learnd

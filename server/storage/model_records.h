@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/storage/sql.h"
+
+// The catalogue of model names, with their versions, aliases and live heads.
+
+namespace learnd {
+
+// "name", "name@3" or "name@alias".
+struct ModelRef {
+  std::string name;
+  uint32_t version = 0;
+  std::string alias;
+
+  bool bare() const { return version == 0 && alias.empty(); }
+  std::string ToString() const;
+};
+
+struct HeadRecord {
+  int64_t id = 0;
+  uint32_t base_version = 0;
+  std::string learner;
+  std::string task;
+};
+
+struct ModelRecord {
+  int64_t id = 0;
+  std::string name;
+  uint64_t position = 0;
+  std::optional<HeadRecord> head;
+};
+
+struct VersionRecord {
+  uint32_t number = 0;
+  int64_t blob = 0;
+  std::string learner;
+  std::string task;
+  uint64_t rows = 0;
+  std::string origin;
+  int64_t created = 0;
+  uint64_t bytes = 0;
+};
+
+struct ModelSummary {
+  ModelRecord model;
+  uint32_t version_count = 0;
+  VersionRecord latest;  // Number 0 if there is none.
+};
+
+// NOT_FOUND if there is none.
+absl::StatusOr<ModelRecord> FindModel(Sql& sql, const std::string& name);
+absl::StatusOr<ModelRecord> FindOrAddModel(Sql& sql, const std::string& name);
+std::vector<ModelSummary> ListModels(Sql& sql, const std::string& after, int most);
+int64_t CountModels(Sql& sql);
+// Removes the versions, aliases, head and producers too.
+void DeleteModel(Sql& sql, const ModelRecord& model);
+
+// The version that `ref` names; for a bare name, the latest.
+absl::StatusOr<VersionRecord> FindVersion(Sql& sql, const ModelRecord& model, const ModelRef& ref);
+// The latest `most`, oldest first.
+std::vector<VersionRecord> ListVersions(Sql& sql, const ModelRecord& model, int most);
+// Sets the number and the time itself, and returns the number. Numbers are never reused.
+uint32_t AddVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version);
+// Refuses a version that an alias points at. The last thing under a name takes the name with it.
+absl::Status DeleteVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version);
+
+std::map<std::string, uint32_t> ListAliases(Sql& sql, const ModelRecord& model);
+void SetAlias(Sql& sql, const ModelRecord& model, const std::string& alias, uint32_t version);
+void DeleteAlias(Sql& sql, const ModelRecord& model, const std::string& alias);
+
+// Returns the head's id. The model must have no head.
+int64_t AddHead(Sql& sql, const ModelRecord& model, const HeadRecord& head);
+// Leaves the head's log and snapshots for SweepLog. The model keeps its position and producers.
+void RetireHead(Sql& sql, const ModelRecord& model);
+
+}  // namespace learnd

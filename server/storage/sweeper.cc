@@ -1,0 +1,27 @@
+#include "server/storage/sweeper.h"
+
+#include <chrono>
+
+#include "server/storage/blobs.h"
+#include "server/storage/dataset_records.h"
+
+namespace learnd {
+
+bool SweepOnce(Sql& sql, const Retention& retention) {
+  return SweepBlobs(sql) || SweepDatasets(sql) || SweepLog(sql, retention);
+}
+
+std::jthread StartSweeper(Database& database, const Retention& retention) {
+  return std::jthread([&database, retention](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    for (bool busy = false; !stop.stop_requested();) {
+      if (!busy) timer.wait_for(lock, stop, std::chrono::seconds(2), [] { return false; });
+      busy =
+          database.WriteValue([&](Sql& sql) { return SweepOnce(sql, retention); }).value_or(false);
+    }
+  });
+}
+
+}  // namespace learnd
