@@ -16,4 +16,6 @@ set_source_files_properties(app/overview.cc
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_executable(learnd main.cc flags.cc ${rpc_sources})
 target_link_libraries(learnd
-  PRIVATE learnd_server learnd_codec learnd_service learnd_health grpc++_reflection CLI11::CLI11)
+  PRIVATE learnd_server learnd_codec learnd_service grpc++_reflection CLI11::CLI11
+          # Only reflection uses these descriptors, by name, so the linker would drop them.
+          "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")

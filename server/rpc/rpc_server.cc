@@ -5,7 +5,6 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include "grpc/health/v1/health.pb.h"
 #include "learnd/v1/service.grpc.pb.h"
 #include "server/rpc/learning_calls.h"
 #include "server/rpc/messages.h"
@@ -176,7 +175,6 @@ class GrpcServer final : public RpcServer {
   ~GrpcServer() override { pool_.Stop(); }
 
   absl::Status Listen(const std::string& address) {
-    grpc::health::v1::HealthCheckRequest::descriptor();  // Links what reflection shows of health.
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
