@@ -10,7 +10,7 @@ declare -A groups=(
     libfast-float-dev libsimdjson-dev zlib1g-dev libxxhash-dev libicu-dev libhwy-dev
     libgtest-dev libgmock-dev"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
-  [bench]="dataset-fashion-mnist"
+  [bench]="dataset-fashion-mnist time"
 )
 
 missing=()

@@ -31,3 +31,6 @@ add_test_program(e2e_test FOLDERS e2e
 if(TARGET e2e_test)
   add_dependencies(e2e_test learnd learnctl)
 endif()
+
+add_executable(bench_load bench/load.cc)
+target_link_libraries(bench_load PRIVATE learnd_client learnd_service)

@@ -1,0 +1,105 @@
+"""What every benchmark shares: a server of its own, taking turns with the peer, and the results."""
+
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BIN = Path(__file__).resolve().parents[2] / "build/release/bin"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+@dataclass
+class Result:
+    """One line of the table. `ratio` is above 1 when learnd is better."""
+
+    job: str
+    ours: float
+    peer_name: str
+    peer: float
+    unit: str
+    target: float | None = None  # The ratio to reach.
+    quality: str = ""
+    higher_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer if self.higher_is_better else self.peer / self.ours
+
+
+Benchmark = Callable[[Path], Iterator[Result]]
+"""Takes an empty scratch folder. A module lists its own in BENCHMARKS, by name."""
+
+
+class Server:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        assert process.stderr is not None
+        line = process.stderr.readline()
+        ready = re.search(r"ready grpc=(\S+)", line)
+        if ready is None:
+            raise RuntimeError(f"the server did not start: {line}")
+        self.address = ready[1]
+        self.pid = process.pid
+
+    def command(self, *arguments: object) -> list[str]:
+        return [str(BIN / "learnctl"), "--server", self.address, "--json", *map(str, arguments)]
+
+    def learnctl(self, *arguments: object) -> Any:
+        """Runs learnctl with --json and returns what it printed."""
+        return run_json(self.command(*arguments))
+
+    def memory_mb(self, field: str = "VmHWM") -> float:
+        """The peak resident memory; or with VmRSS, the present."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def run_json(command: list[str]) -> Any:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)}: {done.stderr}")
+    return json.loads(done.stdout)
+
+
+@contextmanager
+def running(command: list[str]) -> Iterator[Server]:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr is not None
+        try:
+            server = Server(process)
+            # Its log must go somewhere, or a full pipe would stop it.
+            with subprocess.Popen(["cat"], stdin=process.stderr, stdout=subprocess.DEVNULL):
+                try:
+                    yield server
+                finally:
+                    process.terminate()
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def serve(store: Path | None = None) -> Iterator[Server]:
+    """A learnd on `store`, or on a new one."""
+    with tempfile.TemporaryDirectory() as new:
+        ports = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        with running([str(BIN / "learnd"), "--data-dir", str(store or new), *ports]) as server:
+            yield server
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def in_turns(*contestants: Callable[[], object], rounds: int = 3) -> list[float]:
+    """The median seconds of each contestant, when they take turns."""
+    times = [[seconds(contestant) for contestant in contestants] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
