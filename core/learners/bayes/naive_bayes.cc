@@ -236,8 +236,9 @@ class NaiveBayes final : public UpdateRule {
   void Derive() {
     for (size_t index = 0; index < classes(); ++index) {
       log_priors_[index] = std::log(Prior(index));
-      // A few rows can have a variance of nearly 0 by chance.
-      floors_[index] = std::max(1e-9, 1 / std::max(1.0, class_rows_[index] * class_rows_[index]));
+      // A few rows can have a variance of nearly 0 by chance, and a column that has been constant
+      // in one class should not outvote all the others.
+      floors_[index] = std::max(1e-4, 1 / std::max(1.0, class_rows_[index] * class_rows_[index]));
       for (size_t input = 0; input < distinct_.size(); ++input) {
         const double total = totals_[index * distinct_.size() + input];
         log_totals_[input * classes() + index] =

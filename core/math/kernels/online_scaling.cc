@@ -25,14 +25,17 @@ template <class T>
 bool Widen(std::span<const T> values, size_t width, double limit, double* out, size_t stride) {
   constexpr size_t kRun = 8;
   for (const T* row = values.data(); row != values.data() + values.size(); row += width) {
-    // The last run overlaps the one before, so no values are left over for a scalar loop.
-    for (size_t i = 0; width >= kRun && i < width; i += kRun) {
-      const size_t first = std::min(i, width - kRun);
-      std::array<T, kRun> run;
-      std::copy_n(row + first, kRun, run.data());
-      std::copy_n(run.data(), kRun, out + first);
+    if (width < kRun || width > 8 * kRun) {
+      std::copy_n(row, width, out);
+    } else {
+      // The last run overlaps the one before, so no values are left over for a scalar loop.
+      for (size_t i = 0; i < width; i += kRun) {
+        const size_t first = std::min(i, width - kRun);
+        std::array<T, kRun> run;
+        std::copy_n(row + first, kRun, run.data());
+        std::copy_n(run.data(), kRun, out + first);
+      }
     }
-    if (width < kRun) std::copy_n(row, width, out);
     out += stride;
   }
   const auto largest = static_cast<T>(std::min<double>(limit, std::numeric_limits<T>::max()));
