@@ -124,6 +124,7 @@ ModelColumns InputsAndRolesOf(const ModelInfo& model,
   ModelColumns columns = InputsOf(model);
   for (auto [role, field] : model.signature.roles) {
     if (const auto named = roles.find(role); named != roles.end()) field.name = named->second;
+    if (role == kTargetRole) columns.target = field.name;
     (role == kTargetRole ? columns.required : columns.optional).push_back(field);
   }
   return columns;

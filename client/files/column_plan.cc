@@ -74,6 +74,7 @@ absl::Status PlanForModel(const ModelColumns& model, Header& header) {
   for (const Field& field : model.required) {
     ASSIGN_OR_RETURN(ColumnPlan* const plan, header.Require(field.name, needer));
     Adopt(field, *plan);
+    plan->is_target = field.name == model.target;
   }
   for (const Field& field : model.optional) {
     if (ColumnPlan* plan = header.Find(field.name)) Adopt(field, *plan);
@@ -161,6 +162,7 @@ absl::StatusOr<ColumnPlans> PlanColumns(const std::string& file, std::vector<std
       return Invalid("column ", Quoted(name), " is the ", role, ", so it cannot be ignored");
     }
     plan->skipped = false;
+    plan->is_target = plan->is_target || role == kTargetRole;
   }
   absl::flat_hash_set<absl::string_view> seen;
   const auto read = [&](const ColumnPlan& plan) { return !plan.skipped; };
@@ -193,9 +195,8 @@ std::optional<ColumnType> GuessType(const Sample& sample, const CellRules& rules
   return varied ? ColumnType::kText : ColumnType::kCategory;
 }
 
-void GuessTypes(std::span<const Sample> samples, const CellRules& rules, const ColumnUse& use,
-                ColumnPlans& plans, std::vector<std::string>& notes) {
-  const auto target = use.roles.find(kTargetRole);
+void GuessTypes(std::span<const Sample> samples, const CellRules& rules, ColumnPlans& plans,
+                std::vector<std::string>& notes) {
   std::set<absl::string_view> missing_words;
   std::vector<absl::string_view> mixed;
   for (size_t index = 0; index < plans.size(); ++index) {
@@ -206,8 +207,7 @@ void GuessTypes(std::span<const Sample> samples, const CellRules& rules, const C
     if (guessed) plan.type = GuessType(sample, rules);
     if (plan.type != ColumnType::kCategory && plan.type != ColumnType::kText) continue;
 
-    const bool is_target = target != use.roles.end() && target->second == plan.name;
-    plan.verbatim = AreTokens(sample) || (is_target && AreInitials(sample));
+    plan.verbatim = AreTokens(sample) || (plan.is_target && AreInitials(sample));
     if (!guessed || plan.verbatim) continue;
     const Census census(sample, rules);
     if (!census.words.empty() && census.numbers.size() > census.words.size()) {

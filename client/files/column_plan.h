@@ -19,6 +19,7 @@ struct ColumnPlan {
   std::optional<ColumnType> type;
   size_t width = 0;  // Of a vector; 0 until known.
   bool from_model = false;
+  bool is_target = false;
   // Words such as "NA" and "TRUE" are values as they stand.
   bool verbatim = false;
 };
@@ -32,8 +33,8 @@ absl::StatusOr<ColumnPlans> PlanColumns(const std::string& file, std::vector<std
 using Sample = std::vector<absl::string_view>;
 
 // Completes `plans` from a sample for each, appending to `notes` what the user should know.
-void GuessTypes(std::span<const Sample> samples, const CellRules& rules, const ColumnUse& use,
-                ColumnPlans& plans, std::vector<std::string>& notes);
+void GuessTypes(std::span<const Sample> samples, const CellRules& rules, ColumnPlans& plans,
+                std::vector<std::string>& notes);
 
 // Number, category or text; nothing if no cell has a value. A few stray words leave a column of
 // numbers numeric, so that reading it fails instead of quietly learning categories.

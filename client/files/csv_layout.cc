@@ -269,7 +269,7 @@ absl::StatusOr<TextLayout> InspectCsv(const Prefix& prefix, char usual_delimiter
     RETURN_IF_ERROR(
         FindDecimalMark(prefix.file, samples, layout.plans, dialect.delimiter, layout.rules));
   }
-  GuessTypes(samples, layout.rules, options.use, layout.plans, layout.notes);
+  GuessTypes(samples, layout.rules, layout.plans, layout.notes);
   // If such a word comes before the end, it is a value like any other.
   const auto first_cells =
       std::span(samples[0])

@@ -171,7 +171,7 @@ class Transcoder : public Filter {
     ucnv_convertEx(to_.getAlias(), from_.getAlias(), &written, out.data() + out.size(), &read,
                    in.end(), pivot_.begin(), &pivot_read_, &pivot_written_, pivot_.end(),
                    /*reset=*/0, /*flush=*/static_cast<UBool>(source.ended()), &error);
-    
+
     if (U_FAILURE(error) && error != U_BUFFER_OVERFLOW_ERROR) {
       return Invalid(source.name(), " is not valid ", encoding_,
                      "; name the file's encoding with --encoding");
@@ -186,7 +186,6 @@ class Transcoder : public Filter {
   std::array<UChar, 4096> pivot_ = {};
   UChar* pivot_read_ = pivot_.data();
   UChar* pivot_written_ = pivot_.data();
-  
 };
 
 // For files whose lines end in a carriage return alone.

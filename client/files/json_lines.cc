@@ -268,7 +268,7 @@ absl::StatusOr<TextLayout> InspectJsonLines(const Prefix& prefix, const ReadOpti
     ASSIGN_OR_RETURN(names.emplace_back(), ReadText(Trim(key)));
   }
   ASSIGN_OR_RETURN(layout.plans, PlanColumns(prefix.file, std::move(names), options));
-  GuessTypes(samples, layout.rules, options.use, layout.plans, layout.notes);
+  GuessTypes(samples, layout.rules, layout.plans, layout.notes);
   layout.format = std::make_unique<JsonLinesFormat>(std::move(keys), options.model.has_value());
   return layout;
 }

@@ -116,7 +116,7 @@ absl::StatusOr<TextLayout> InspectLibsvm(const Prefix& prefix, const ReadOptions
   for (const absl::string_view written : LinesOf(prefix.text)) {
     if (line.Read(written).ok()) samples[0].push_back(line.label);
   }
-  GuessTypes(samples, layout.rules, options.use, layout.plans, layout.notes);
+  GuessTypes(samples, layout.rules, layout.plans, layout.notes);
   return layout;
 }
 

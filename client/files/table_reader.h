@@ -24,6 +24,7 @@ struct ModelColumns {
   std::string model;  // Its name, for errors.
   Schema required;
   Schema optional;
+  std::string target;  // Which of them is the target, if any.
 };
 
 // Whatever is left unset is worked out from the file's name and first lines.
