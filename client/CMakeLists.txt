@@ -1,12 +1,12 @@
 find_package(simdjson CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 find_package(ICU REQUIRED COMPONENTS uc)
 
 file(GLOB client_sources CONFIGURE_DEPENDS *.cc files/*.cc)
 add_library(learnd_client STATIC ${client_sources})
 target_link_libraries(learnd_client
   PUBLIC learnd_data absl::time
-  PRIVATE learnd_codec learnd_service simdjson::simdjson ZLIB::ZLIB ICU::uc PkgConfig::xxhash
+  PRIVATE learnd_codec learnd_service simdjson::simdjson PkgConfig::isal ICU::uc PkgConfig::xxhash
           Threads::Threads)
 
 # All of learnctl but its command line, so that tests can link it.

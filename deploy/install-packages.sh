@@ -7,7 +7,7 @@ declare -A groups=(
   [build]="g++ cmake ninja-build ccache pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
     protobuf-compiler-grpc grpc-proto libabsl-dev libeigen3-dev libtbb-dev prometheus-cpp-dev
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
-    libfast-float-dev libsimdjson-dev zlib1g-dev libxxhash-dev libicu-dev libhwy-dev
+    libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libgtest-dev libgmock-dev"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"

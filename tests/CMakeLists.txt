@@ -34,3 +34,5 @@ endif()
 
 add_executable(bench_load bench/load.cc)
 target_link_libraries(bench_load PRIVATE learnd_client learnd_service)
+add_executable(bench_read bench/read.cc)
+target_link_libraries(bench_read PRIVATE learnd_client)

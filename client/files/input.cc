@@ -1,12 +1,12 @@
 #include "client/files/input.h"
 
 #include <fcntl.h>
+#include <isa-l/igzip_lib.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unicode/ucnv.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -116,40 +116,48 @@ class Filter : public ByteStream {
   std::unique_ptr<Input> source_;
 };
 
+// ISA-L inflates over twice as fast as zlib.
 class Gunzip : public Filter {
  public:
-  explicit Gunzip(std::unique_ptr<Input> source) : Filter(std::move(source)) {
-    constexpr int kGzipWrapper = 16;
-    LEARND_CHECK(inflateInit2(&zlib_, MAX_WBITS + kGzipWrapper) == Z_OK);
-  }
-  ~Gunzip() override { inflateEnd(&zlib_); }
+  using Filter::Filter;
 
  private:
+  enum class Place : uint8_t { kBetweenMembers, kInHeader, kInBody };
+
   absl::StatusOr<size_t> Convert(Input& source, std::span<char> out) override {
     const absl::string_view in = source.data();
-    if (between_members_ && in.empty()) return 0;
-    zlib_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(in.data()));
-    zlib_.avail_in = in.size();
-    zlib_.next_out = reinterpret_cast<Bytef*>(out.data());
-    zlib_.avail_out = out.size();
-    const int result = inflate(&zlib_, Z_SYNC_FLUSH);
-    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) {
-      return Invalid(source.name(), " is a damaged gzip file (",
-                     zlib_.msg != nullptr ? zlib_.msg : zError(result), ")");
+    if (place_ != Place::kInBody && in.empty()) return 0;
+    if (place_ == Place::kBetweenMembers) {
+      isal_inflate_init(&state_);
+      isal_gzip_header_init(&header_);
+      state_.crc_flag = ISAL_GZIP_NO_HDR_VER;
+      place_ = Place::kInHeader;
     }
-    source.Skip(in.size() - zlib_.avail_in);
-    between_members_ = result == Z_STREAM_END;
-    if (between_members_) inflateReset(&zlib_);
-    return out.size() - zlib_.avail_out;
+    state_.next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(in.data()));
+    state_.avail_in = in.size();
+    state_.next_out = reinterpret_cast<uint8_t*>(out.data());
+    state_.avail_out = out.size();
+    int result = ISAL_DECOMP_OK;
+    if (place_ == Place::kInHeader) result = isal_read_gzip_header(&state_, &header_);
+    if (result == ISAL_DECOMP_OK) {
+      result = isal_inflate(&state_);
+      place_ = state_.block_state == ISAL_BLOCK_FINISH ? Place::kBetweenMembers : Place::kInBody;
+    }
+    if (result != ISAL_DECOMP_OK && result != ISAL_END_INPUT) {
+      return Invalid(source.name(), " is a damaged gzip file");
+    }
+    source.Skip(in.size() - state_.avail_in);
+    return out.size() - state_.avail_out;
   }
 
   absl::Status CheckEnd(const Input& source) const override {
-    if (between_members_) return absl::OkStatus();
+    if (place_ == Place::kBetweenMembers) return absl::OkStatus();
     return Invalid(source.name(), " is a gzip file that has been cut short");
   }
 
-  z_stream zlib_ = {};
-  bool between_members_ = false;
+  inflate_state state_ = {};
+  isal_gzip_header header_ = {};
+  Place place_ = Place::kBetweenMembers;
 };
 
 class Transcoder : public Filter {

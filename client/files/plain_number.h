@@ -58,16 +58,19 @@ inline uint64_t AppendDigits(uint64_t number, const char* text, unsigned count) 
 
 // As ScanNumber, but null for every other form too.
 [[gnu::always_inline]] inline const char* Scan(const char* text, char decimal_mark, double& value) {
-  const uint64_t negative = *text == '-' ? 1 : 0;
-  const uint64_t others = ~(DigitBits(text) | DigitBits(text + 16) << 16 | negative);
-  const unsigned mark = std::countr_zero(others);
+  // A comparison would write one byte of a register, and so wait for the last number's division.
+  const uint64_t negative = (uint64_t{static_cast<uint8_t>(*text ^ '-')} - 1) >> 63;
+  uint64_t others = (DigitBits(text) | negative) ^ 0xFFFF;
+  // Where the next cell starts waits on this, so the second load is made only if it is needed.
+  if ((others & (others - 1)) == 0) others |= ~DigitBits(text + 16) << 16;
+  const unsigned mark = __builtin_ctzll(others);
   const unsigned whole = mark - negative;
   if (whole == 0) return nullptr;
   uint64_t number = AppendDigits(0, text + negative, whole);
   unsigned end = mark;
   unsigned decimals = 0;
   if (text[mark] == decimal_mark) {
-    end = std::countr_zero(others & (others - 1));
+    end = __builtin_ctzll(others & (others - 1));
     decimals = end - mark - 1;
     if (decimals == 0) return nullptr;
     number = AppendDigits(number, text + mark + 1, decimals);

@@ -11,7 +11,7 @@ if [[ ! -x $peers/bin/python ]]; then
     scikit-learn-intelex pandas vowpalwabbit 'setuptools<80' >&2
 fi
 cmake --preset release >/dev/null
-cmake --build --preset release --target learnd learnctl bench_load >&2
+cmake --build --preset release --target learnd learnctl bench_load bench_read >&2
 
 # Where these are set, they hold the peers' BLAS back.
 exec env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE "$peers/bin/python" tests/bench/main.py "$@"

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
 
-std::string Gzip(const std::string& content) { return Process({"/bin/gzip"}, content).Wait().out; }
+std::string Gzip(const std::string& content) { return Process({"gzip"}, content).Wait().out; }
 
 TEST(JsonLines, ValuesBecomeColumnsOfEveryType) {
   EXPECT_EQ(
@@ -79,6 +79,15 @@ TEST(Gzip, MembersJoinAndDamageIsAnError) {
   std::string damaged = zipped;
   damaged[damaged.size() - 6] ^= 1;
   EXPECT_TRUE(IsInvalid(ReadContent(damaged), "damaged gzip"));
+}
+
+TEST(Gzip, ReadsMayEndAnywhereInAMember) {
+  const TemporaryFolder folder;
+  // This header has a file's name. With an odd size, members meet every offset of a read.
+  std::string member = Process({"gzip", "-c", folder.Write("rows", "12\n345\n")}).Wait().out;
+  if (member.size() % 2 == 0) member.insert(10, "x");
+  const Table table = Must(ReadContent(Gzip("x\n") + Repeat(member, 70000)));
+  EXPECT_EQ(Show(table.Slice(139998, table.rows())), "x: 12 345");
 }
 
 TEST(TableReader, RowsBeforeABadOneComeFirstWithTheirLines) {
