@@ -39,8 +39,15 @@ class CommandLine {
       app_.parse(count, words);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
+    } catch (const CLI::ExtrasError&) {
+      problem_.Update(Invalid("there is no command or option ",
+                              Quoted(app_.remaining(/*recurse=*/true).at(0)), " here"));
     } catch (const CLI::ParseError& error) {
       problem_.Update(Invalid(error.what()));
+    }
+    if (!absl::StrContains(server_, ':')) {
+      problem_.Update(
+          Invalid("the server ", Quoted(server_), " is not HOST:PORT, such as ", kDefaultServer));
     }
     if (!problem_.ok()) {
       Note(absl::StrCat("learnctl: ", problem_.message(), "; --help shows the usage"));
@@ -282,7 +289,10 @@ class CommandLine {
     Add(group, "list", "List the latest jobs", RunJobList);
     for (CLI::App* command : {&Add(group, "watch", "Wait for a job to end", RunJobWatch),
                               &Add(group, "cancel", "Stop a job", RunJobCancel)}) {
-      command->add_option("ID", arguments_.job, "The job's number")->required()->type_name("");
+      command->add_option("ID", arguments_.job, "The job's number")
+          ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+          ->required()
+          ->type_name("");
     }
   }
 

@@ -205,8 +205,8 @@ class StreamRun {
                                                   std::bind_front(&Tally::Add, &tally_)));
     const UpdateStart& start = stream_->start();
     if (creates) {
-      Note(absl::StrCat("created ", arguments_.model, ": ", start.signature.task, " by ",
-                        start.recipe.learner));
+      Note(absl::StrCat("Created ", arguments_.model, ": ", start.signature.task, " by ",
+                        start.recipe.learner, "."));
     }
     for (const std::string& note : start.notes) Note(note);
     return absl::OkStatus();
@@ -225,10 +225,10 @@ class StreamRun {
     if (digest_.Hex() != start.cursor) return Mismatch("begins with other rows");
     const absl::StatusOr<std::vector<RowBatch>> rest = rows_.Peek(1);
     Note(rest.ok() && rest->empty()
-             ? absl::StrCat("nothing to learn: all of ", source_, " has already been sent to ",
-                            arguments_.model)
-             : absl::StrCat("resuming after the ", Count(start.rows, "row"), " of ", source_,
-                            " already sent to ", arguments_.model));
+             ? absl::StrCat("There is nothing to learn: all of ", source_,
+                            " has already been sent to ", arguments_.model, ".")
+             : absl::StrCat("Resuming after the ", Count(start.rows, "row"), " of ", source_,
+                            " already sent to ", arguments_.model, "."));
     return absl::OkStatus();
   }
 

@@ -221,13 +221,12 @@ void GuessTypes(std::span<const Sample> samples, const CellRules& rules, ColumnP
     }
   }
   if (!mixed.empty()) {
-    notes.push_back(
-        absl::StrCat("words are mixed with the numbers of ", QuotedList(mixed),
-                     ", so those are read as words too; --type and --missing change this"));
+    notes.push_back(absl::StrCat("Read as words, because words are mixed with their numbers: ",
+                                 QuotedList(mixed), ". --type and --missing change this."));
   }
   if (!missing_words.empty()) {
-    notes.push_back(absl::StrCat("reading ", QuotedList(missing_words),
-                                 " as a missing value; --literal changes this"));
+    notes.push_back(
+        absl::StrCat("Read as missing: ", QuotedList(missing_words), ". --literal changes this."));
   }
 }
 

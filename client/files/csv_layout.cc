@@ -230,8 +230,7 @@ absl::StatusOr<TextLayout> InspectCsv(const Prefix& prefix, char usual_delimiter
   const std::string place = absl::StrCat(prefix.file, " line ", skipped_lines + header.line);
   const Rows body = Rows(rows).subspan(has_header ? first + 1 : 0);
   if (absl::c_any_of(Rows(rows).first(first), [](const Row& row) { return row.filled() > 0; })) {
-    layout.notes.push_back(
-        absl::StrCat("taking ", place, " as the header; --header-line changes this"));
+    layout.notes.push_back(absl::StrCat("The header is ", place, ". --header-line changes this."));
   }
 
   std::vector<std::string> names(header.cells.size());

@@ -52,6 +52,8 @@ TEST_F(LearnctlCommands, GlobalOptionsWorkAnywhereOnTheLine) {
 
 TEST_F(LearnctlCommands, MistakesAndAnAbsentServerAreNamed) {
   const std::string data = WriteRows("a.csv", 50);
+  EXPECT_THAT(Fail({"trian", "m"}), HasSubstr("\"trian\""));
+  EXPECT_THAT(Fail({"status", "--jsn"}), HasSubstr("\"--jsn\""));
   EXPECT_THAT(Fail({"train", "m"}), HasSubstr("DATA"));
   EXPECT_THAT(Fail({"train", "m", data, "--set", "l2"}), HasSubstr("KEY=VALUE"));
   EXPECT_THAT(Fail({"train", "m", data, "--target", "y", "--set", "depth=2"}),

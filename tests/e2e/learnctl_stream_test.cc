@@ -63,7 +63,7 @@ TEST_F(LearnctlStream, RerunCopyAndAppendEachLearnOnlyWhatIsNew) {
   EXPECT_EQ(Counts({"stream", "m", copy}), (std::vector{0, 3000, 0, 3000}));
   EXPECT_EQ(Counts(Streaming(content + Rows(3000, 3500))), (std::vector{500, 3000, 0, 3500}));
   EXPECT_THAT(Succeed(Streaming(content + Rows(3000, 4000))).err,
-              HasSubstr("resuming after the 3,500 rows"));
+              HasSubstr("Resuming after the 3,500 rows"));
 
   Succeed({"stream", "whole", WriteRows("whole.csv", 4000), "--target", "y", "--batch-size", "37"});
   EXPECT_EQ(Predictions("m"), Predictions("whole"));
