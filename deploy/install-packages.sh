@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages of the named groups that are missing.
-# Usage: deploy/install-packages.sh build|lint|bench...
+# Usage: deploy/install-packages.sh build|test|lint|bench...
 set -euo pipefail
 
 declare -A groups=(
@@ -9,6 +9,7 @@ declare -A groups=(
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libgtest-dev libgmock-dev"
+  [test]="curl"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"
 )

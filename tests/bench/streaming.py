@@ -24,8 +24,8 @@ def vowpal_loss(arguments: str) -> float:
 def stream_over_grpc(scratch: Path) -> Iterator[Result]:
     frame = logistic_rows(ROWS)
     floats = write_floats(frame, scratch / "rows.f32")
-    cached = f"--cache_file {scratch / 'rows.cache'}"
-    peer_loss = vowpal_loss(f"-d {write_vowpal(frame, scratch / 'rows.vw')} {cached}")
+    cached = f"-d {write_vowpal(frame, scratch / 'rows.vw')} --cache_file {scratch / 'rows.cache'}"
+    peer_loss = vowpal_loss(cached)  # This first run writes the cache, and later ones read it.
     for batch, target in ((4096, 2), (256, None)):
         ours, peer = [], []
         for _ in range(ROUNDS):

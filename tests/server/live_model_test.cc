@@ -1,0 +1,169 @@
+#include <future>
+
+#include "core/catalog.h"
+#include "server/app/model_admin.h"
+#include "server/app/overview.h"
+#include "server/app/prediction.h"
+#include "server/app/training.h"
+#include "server/app/updates.h"
+#include "tests/support/examples.h"
+#include "tests/support/process.h"
+#include "tests/support/status.h"
+
+namespace learnd {
+namespace {
+
+using absl::StatusCode;
+
+class LiveHead : public testing::Test {
+ protected:
+  LiveHead() { Restart(); }
+
+  void Restart() {
+    app_.reset();
+    app_ = Must(App::Open(options_, StandardCatalog(), telemetry_));
+  }
+
+  absl::StatusOr<Acknowledgement> Send(const std::string& model, const Table& rows) {
+    ASSIGN_OR_RETURN(UpdateSession session,
+                     UpdateSession::Open(*app_, {model, "p", {}, TargetY(), rows_}));
+    const auto reply = std::make_shared<std::promise<absl::StatusOr<Acknowledgement>>>();
+    RETURN_IF_ERROR(session.Update(session.producer().sequence + 1, "", rows,
+                                   [reply](const auto& outcome) { reply->set_value(outcome); }));
+    return reply->get_future().get();
+  }
+
+  std::string Exported(const std::string& model) {
+    ModelState state;
+    return Must(LoadModel(*app_, model))->Export(state);
+  }
+
+  void Execute(const char* statement) {
+    ASSERT_GT(Must(app_->database().WriteValue([&](Sql& sql) { return sql.Run(statement); })), 0);
+  }
+
+  // Leaves "m" with snapshots at 0 and 200, and a log of two records.
+  std::string LearnTwoBatchesAndRestart() {
+    Must(Send("m", rows_.Slice(0, 100)));
+    Must(Send("m", rows_.Slice(100, 200)));
+    std::string learned = Exported("m");
+    Restart();
+    return learned;
+  }
+
+  void ExpectQuarantinedAtStart(const std::string& cause) {
+    const auto model = Must(LoadModel(*app_, "m"));
+    EXPECT_EQ(model->state().position, 0);
+    EXPECT_TRUE(Fails(Send("m", rows_), StatusCode::kFailedPrecondition, cause));
+    EXPECT_EQ(Must(Send("other", rows_)).outcome.position, rows_.rows());
+  }
+
+  const Table rows_ = ExampleRows(300);
+  TemporaryFolder folder_;
+  AppOptions options_{folder_.Path("store"), {2, 1 << 30}};
+  Telemetry telemetry_;
+  std::unique_ptr<App> app_;
+};
+
+TEST_F(LiveHead, RestartsAndSnapshotsAtAnyRowGiveAnIdenticalModel) {
+  Must(Send("whole", rows_));
+  Random random(5);
+  for (size_t begin = 0; begin < rows_.rows();) {
+    const size_t end = std::min(rows_.rows(), begin + 1 + random.Below(20));
+    EXPECT_EQ(Must(Send("pieces", rows_.Slice(begin, end))).outcome.position, end);
+    if (random.Below(2) == 0) {
+      Restart();
+    } else {
+      Must(static_cast<LiveModel&>(*Must(LoadModel(*app_, "pieces"))).Snapshot());
+    }
+    begin = end;
+  }
+  EXPECT_TRUE(Exported("pieces") == Exported("whole"));
+}
+
+TEST_F(LiveHead, ADamagedSnapshotIsRebuiltFromAnEarlierOne) {
+  const std::string learned = LearnTwoBatchesAndRestart();
+  Execute(
+      "UPDATE chunks SET data = 'x' WHERE blob = (SELECT blob FROM snapshots WHERE position = "
+      "200)");
+  EXPECT_TRUE(Exported("m") == learned);
+  Restart();
+  Execute("DELETE FROM log");
+  EXPECT_TRUE(Exported("m") == learned);
+}
+
+TEST_F(LiveHead, ADamagedLogRecordIsNeverSkipped) {
+  LearnTwoBatchesAndRestart();
+  Execute("DELETE FROM snapshots WHERE position = 200");
+  Execute("UPDATE log SET features = features || 'x' WHERE position = 100");
+  ExpectQuarantinedAtStart("record at position 100");
+}
+
+TEST_F(LiveHead, ALogThatKeepsCrashingIsQuarantinedUntilACleanStop) {
+  const std::string learned = LearnTwoBatchesAndRestart();
+  Execute("DELETE FROM snapshots WHERE position = 200");
+  app_.reset();
+  const auto crash_while_learning = [this] {
+    const CrashRecord record(options_.data_dir / "crashes");
+    const CrashRecord::Scope scope(1);
+    std::abort();
+  };
+  for (int crash = 0; crash < 3; ++crash) EXPECT_DEATH(crash_while_learning(), "");
+  Restart();
+  ExpectQuarantinedAtStart("keeps crashing");
+  Restart();
+  EXPECT_TRUE(Exported("m") == learned);
+}
+
+TEST_F(LiveHead, AnEvictedHeadComesBackWhole) {
+  options_.resources.memory_bytes = 1;
+  Restart();
+  Must(Send("m", rows_));
+  const std::string learned = Exported("m");
+  for (int other = 0; other < 100 && app_->models().FindLoaded("m") != nullptr; ++other) {
+    Must(Send(absl::StrCat("other", other), rows_));
+  }
+  ASSERT_EQ(app_->models().FindLoaded("m"), nullptr);
+  EXPECT_TRUE(Exported("m") == learned);
+}
+
+TEST_F(LiveHead, ReadersSeeOnlyWholeRowPrefixesOfTheLog) {
+  const Table rows = ExampleRows(30000);
+  const Table probe = rows.Slice(0, 1);
+  Must(Send("m", rows_));
+  TrainedModel reference = Must(DecodeModel(Exported("m"), StandardCatalog()));
+  const auto live = Must(LoadModel(*app_, "m"));
+  const auto probability = [](const Table& output) {
+    return output.Find("probabilities")->number(0);
+  };
+
+  std::map<uint64_t, double> seen;
+  auto sent = std::async(std::launch::async, [&] { return Send("m", rows); });
+  for (uint64_t position = 0; position < rows.rows();) {
+    const Prediction prediction = Must(Predict(*app_, *live, probe, {}));
+    position = prediction.state.position - rows_.rows();
+    seen[position] = probability(prediction.table);
+  }
+  Must(sent.get());
+
+  OnlineModel& model = *reference.model->online();
+  uint64_t learned = 0;
+  for (const auto& [position, expected] : seen) {
+    if (position > learned) Must(model.Update(Must(model.Extract(rows.Slice(learned, position)))));
+    learned = position;
+    PredictContext context;
+    EXPECT_EQ(probability(Must(model.Predict(probe, context))), expected) << position;
+  }
+}
+
+TEST_F(LiveHead, MetricSeriesStayBoundedWithManyHeads) {
+  const auto series_after = [this](int first, int last) {
+    for (int i = first; i < last; ++i) Must(Send(absl::StrCat("m", i), rows_.Slice(0, 20)));
+    return ReadGauges(*app_).size();
+  };
+  const size_t series = series_after(0, 200);
+  EXPECT_EQ(series_after(200, 220), series);
+}
+
+}  // namespace
+}  // namespace learnd
