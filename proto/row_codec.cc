@@ -124,6 +124,37 @@ absl::StatusOr<Column> DecodeCells(Cells cells) {
   return DecodeScalars(cells);
 }
 
+struct Grid {
+  std::vector<const Value*> cells;                            // Column after column.
+  std::vector<std::pair<absl::string_view, size_t>> columns;  // By name, with the first cell.
+};
+
+absl::StatusOr<Grid> Arrange(const google::protobuf::RepeatedPtrField<Struct>& rows) {
+  const size_t row_count = rows.size();
+  Grid grid;
+  grid.columns.reserve(rows[0].fields_size());
+  absl::flat_hash_map<absl::string_view, size_t> first_cell;
+  for (size_t row = 0; row < row_count; ++row) {
+    for (const auto& [name, value] : rows[static_cast<int>(row)].fields()) {
+      const size_t end = grid.cells.size();
+      // The names of one row all differ.
+      const size_t first = row_count == 1 ? end : first_cell.try_emplace(name, end).first->second;
+      if (first == end) {
+        if (grid.columns.size() == kMaxColumns) return TooManyColumnsError();
+        if (end + row_count > kMaxCells) {
+          return absl::ResourceExhaustedError(absl::StrCat(
+              "named rows may make ", kMaxCells, " cells; send fewer rows, or packed columns"));
+        }
+        grid.columns.emplace_back(name, first);
+        grid.cells.resize(end + row_count);
+      }
+      if (!IsMissing(value)) grid.cells[first + row] = &value;
+    }
+  }
+  std::ranges::sort(grid.columns, {}, &std::pair<absl::string_view, size_t>::first);
+  return grid;
+}
+
 void EncodeNumber(double number, Value& value) {
   if (std::isnan(number)) {
     value.set_null_value(google::protobuf::NULL_VALUE);
@@ -176,29 +207,20 @@ absl::Status TooManyColumnsError() {
 }
 
 absl::StatusOr<Table> DecodeRows(const google::protobuf::RepeatedPtrField<Struct>& rows) {
+  ASSIGN_OR_RETURN(const Grid grid, Arrange(rows));
   const size_t row_count = rows.size();
-  absl::flat_hash_map<absl::string_view, size_t> first_cell(2 * rows[0].fields_size());
-  std::vector<const Value*> cells;  // Column after column.
-  for (size_t row = 0; row < row_count; ++row) {
-    for (const auto& [name, value] : rows[static_cast<int>(row)].fields()) {
-      const auto [entry, added] = first_cell.try_emplace(name, cells.size());
-      if (added) {
-        if (first_cell.size() > kMaxColumns) return TooManyColumnsError();
-        if (cells.size() + row_count > kMaxCells) {
-          return absl::ResourceExhaustedError(absl::StrCat(
-              "named rows may make ", kMaxCells, " cells; send fewer rows, or packed columns"));
-        }
-        cells.resize(cells.size() + row_count);
-      }
-      if (!IsMissing(value)) cells[entry->second + row] = &value;
-    }
-  }
-  std::vector<std::pair<absl::string_view, size_t>> ordered(first_cell.begin(), first_cell.end());
-  std::ranges::sort(ordered);
+  // One block serves every number column: an allocation each would double the cost of one row.
+  const Buffer<double> numbers = ToNumbers(grid.cells);
   std::vector<NamedColumn> columns;
-  columns.reserve(ordered.size());
-  for (const auto& [name, first] : ordered) {
-    absl::StatusOr<Column> column = DecodeCells(Cells(cells).subspan(first, row_count));
+  columns.reserve(grid.columns.size());
+  for (const auto& [name, first] : grid.columns) {
+    const Cells cells = Cells(grid.cells).subspan(first, row_count);
+    if (AllNumbers(cells)) {
+      columns.emplace_back(std::string(name),
+                           Column::Numbers(numbers.Slice(first, first + row_count)));
+      continue;
+    }
+    absl::StatusOr<Column> column = DecodeCells(cells);
     if (!column.ok()) return WithContext("column " + Quoted(name), column.status());
     columns.emplace_back(std::string(name), *std::move(column));
   }

@@ -5,6 +5,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "absl/synchronization/mutex.h"
 #include "learnd/v1/service.grpc.pb.h"
 #include "server/rpc/learning_calls.h"
 #include "server/rpc/messages.h"
@@ -175,6 +176,8 @@ class GrpcServer final : public RpcServer {
   ~GrpcServer() override { pool_.Stop(); }
 
   absl::Status Listen(const std::string& address) {
+    // Debian's Abseil checks the order of every lock that gRPC takes, at a tenth of a call's cost.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

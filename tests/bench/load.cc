@@ -17,6 +17,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "client/client.h"
 #include "core/data/status.h"
 #include "learnd/v1/service.grpc.pb.h"
@@ -175,6 +176,8 @@ absl::Status Run(const std::vector<std::string>& words) {
 }  // namespace learnd
 
 int main(int argc, char** argv) {
+  // As in learnd, so that the empty handler is not slowed by it.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const absl::Status status = learnd::Run({argv + 1, argv + argc});
   if (!status.ok()) std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
