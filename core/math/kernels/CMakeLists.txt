@@ -9,7 +9,7 @@ function(add_kernels target folder)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder}
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE -O3 -fno-trapping-math ${ARGN})
+  target_compile_options(${target} PRIVATE -O3 -fno-trapping-math -fopenmp-simd ${ARGN})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen)
 endfunction()
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/features/matrix_learner.h"
+
+namespace learnd {
+
+// Reads `outputs` finite coefficients for each column.
+absl::StatusOr<Doubles> LoadCoefficients(const StateReader& state, absl::string_view name,
+                                         MatrixShape shape, size_t outputs);
+
+// Presents a linear model's numbers under the names of its terms.
+class CoefficientTable {
+ public:
+  // `corrections` is empty, or as LeastSquaresFit's. If `objects` objects of every term would be
+  // too long to show, those with the largest coefficients on the scaled features are kept.
+  CoefficientTable(const MatrixLegend& legend, std::span<const double> coefficients,
+                   std::span<const double> corrections, size_t objects);
+
+  // The coefficients of one output, in the input's units.
+  Json Coefficients(size_t output) const;
+  // The same keys, with a value for each column of the matrix.
+  Json Keyed(std::span<const double> values) const;
+  // Says how many terms were left out, if any were.
+  void NoteOmissions(Json& description) const;
+
+  const Encoder::UnitConverter& converter() const { return converter_; }
+
+ private:
+  MatrixShape shape_;
+  std::span<const double> coefficients_;
+  std::span<const double> corrections_;
+  size_t outputs_;
+  Encoder::UnitConverter converter_;
+  std::vector<size_t> columns_;  // Those shown.
+  std::vector<std::string> names_;
+  size_t omitted_ = 0;
+};
+
+}  // namespace learnd

@@ -1,0 +1,305 @@
+// Eigen's products first repack both operands, which for a few outputs costs more than the
+// arithmetic, and it has none for bytes. These keep a tile of sums in registers instead.
+
+#include "core/math/kernels/products.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <type_traits>
+
+namespace learnd::kernels {
+namespace {
+
+// kTileVectors keeps a tile and its operands within the 32 or 16 vector registers.
+#if defined(__AVX512F__)
+constexpr size_t kVectorBytes = 64;
+constexpr size_t kTileVectors = 4;
+#elif defined(__AVX2__)
+constexpr size_t kVectorBytes = 32;
+constexpr size_t kTileVectors = 2;
+#else
+constexpr size_t kVectorBytes = 16;
+constexpr size_t kTileVectors = 2;
+#endif
+constexpr size_t kTileOutputs = 5;
+
+using Doubles = double __attribute__((vector_size(kVectorBytes)));
+// Each lane holds two 16-bit values, or a 32-bit sum.
+using Pairs = int32_t __attribute__((vector_size(kVectorBytes)));
+
+template <class T>
+constexpr size_t kLanes = kVectorBytes / sizeof(T);
+
+template <class T>
+auto Load(const T* values) {
+  std::conditional_t<std::is_same_v<T, double>, Doubles, Pairs> vector;
+  std::memcpy(&vector, values, sizeof(vector));
+  return vector;
+}
+
+Doubles Product(double a, Doubles b) { return a * b; }
+
+// In each lane, the dot product of two pairs.
+Pairs Product(int32_t a, Pairs b) {
+#if defined(__AVX512F__)
+  return reinterpret_cast<Pairs>(
+      _mm512_madd_epi16(_mm512_set1_epi32(a), reinterpret_cast<__m512i>(b)));
+#elif defined(__AVX2__)
+  return reinterpret_cast<Pairs>(
+      _mm256_madd_epi16(_mm256_set1_epi32(a), reinterpret_cast<__m256i>(b)));
+#else
+  return (a & 0xffff) * (b & 0xffff) + (a >> 16) * (b >> 16);
+#endif
+}
+
+double SumOfLanes(Doubles vector) {
+#if defined(__AVX512F__)
+  vector += __builtin_shufflevector(vector, vector, 4, 5, 6, 7, 0, 1, 2, 3);
+  vector += __builtin_shufflevector(vector, vector, 2, 3, 0, 1, 6, 7, 4, 5);
+#elif defined(__AVX2__)
+  vector += __builtin_shufflevector(vector, vector, 2, 3, 0, 1);
+#endif
+  return vector[0] + vector[1];
+}
+
+// Covers [begin, end) with calls of tile(start, size), where size is a constant of at most Size.
+template <size_t Size, class Tile>
+void ForEachTile(size_t begin, size_t end, const Tile& tile) {
+  for (; begin + Size <= end; begin += Size) tile(begin, std::integral_constant<size_t, Size>());
+  if constexpr (Size > 1) ForEachTile<Size - 1>(begin, end, tile);
+}
+
+// scores[r][k] = rows[r] . coefficients[k].
+template <size_t Rows, size_t Outputs>
+void DotTile(const double* rows, const double* coefficients, size_t stride, double* scores,
+             size_t outputs) {
+  Doubles sums[Rows][Outputs] = {};
+  for (size_t j = 0; j < stride; j += kLanes<double>) {
+#pragma GCC unroll 8
+    for (size_t k = 0; k < Outputs; ++k) {
+      const Doubles factor = Load(coefficients + k * stride + j);
+#pragma GCC unroll 8
+      for (size_t r = 0; r < Rows; ++r) sums[r][k] += factor * Load(rows + r * stride + j);
+    }
+  }
+#pragma GCC unroll 8
+  for (size_t r = 0; r < Rows; ++r) {
+#pragma GCC unroll 8
+    for (size_t k = 0; k < Outputs; ++k) scores[r * outputs + k] = SumOfLanes(sums[r][k]);
+  }
+}
+
+template <class T>
+struct Strided {
+  T* data;
+  size_t stride;
+
+  T* At(size_t row, size_t column) const { return data + row * stride + column; }
+  Strided From(size_t row, size_t column) const { return {At(row, column), stride}; }
+};
+
+// c[i][j] += sum over r of a[r][i] b[r][j], for Outputs values of i and Vectors vectors of j.
+template <size_t Outputs, size_t Vectors, class T>
+void OuterTile(Strided<const T> a, Strided<const T> b, size_t rows, Strided<T> c) {
+  using Vector = decltype(Load(b.data));
+  Vector sums[Outputs][Vectors] = {};
+  for (size_t r = 0; r < rows; ++r) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < Outputs; ++i) {
+#pragma GCC unroll 8
+      for (size_t v = 0; v < Vectors; ++v) {
+        sums[i][v] += Product(*a.At(r, i), Load(b.At(r, v * kLanes<T>)));
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (size_t i = 0; i < Outputs; ++i) {
+#pragma GCC unroll 8
+    for (size_t v = 0; v < Vectors; ++v) {
+      const Vector total = sums[i][v] + Load(c.At(i, v * kLanes<T>));
+      std::memcpy(c.At(i, v * kLanes<T>), &total, sizeof(total));
+    }
+  }
+}
+
+enum class Part : uint8_t { kWhole, kLowerTriangle };
+
+// c += a' b, where a has `outputs` columns and b has b.stride.
+template <class T>
+void AddOuterProducts(Strided<const T> a, size_t outputs, Strided<const T> b, size_t rows,
+                      Part part, Strided<T> c) {
+  ForEachTile<kTileVectors>(0, b.stride / kLanes<T>, [&](size_t vector, auto vectors) {
+    const size_t j = vector * kLanes<T>;
+    ForEachTile<kTileOutputs>(part == Part::kWhole ? 0 : j, outputs, [&](size_t i, auto height) {
+      OuterTile<height(), decltype(vectors)::value>(a.From(0, i), b.From(0, j), rows, c.From(i, j));
+    });
+  });
+}
+
+void AddSparseGram(const RowBlock& block, const double* weights, double* gram) {
+  const size_t stride = block.shape.stride();
+  const size_t side = block.shape.columns();
+  for (size_t r = 0; r < block.rows; ++r) {
+    const double* row = block.dense + r * stride;
+    for (size_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+      const double factor = (weights ? weights[r] : 1) * block.values[e];
+      const size_t column = stride + block.indices[e];
+      double* line = gram + column * side;
+      for (size_t j = 0; j < stride; j += kLanes<double>) {
+        const Doubles total = Load(line + j) + factor * Load(row + j);
+        std::memcpy(line + j, &total, sizeof(total));
+      }
+      line[column] += factor * block.values[e];
+      for (size_t earlier = block.offsets[r]; earlier < e; ++earlier) {
+        const size_t other = stride + block.indices[earlier];
+        const double product = factor * block.values[earlier];
+        gram[std::max(column, other) * side + std::min(column, other)] +=
+            other == column ? 2 * product : product;
+      }
+    }
+  }
+}
+
+// The two sparse products. Outputs is a size_t, or a constant so that its loop unrolls.
+template <class Outputs>
+void AddSparseScores(const RowBlock& block, const double* __restrict coefficients, Outputs outputs,
+                     double* __restrict scores) {
+  for (size_t r = 0; r < block.rows; ++r) {
+    for (size_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+      const double* column = coefficients + block.indices[e] * size_t{outputs};
+      for (size_t k = 0; k < outputs; ++k) scores[r * outputs + k] += block.values[e] * column[k];
+    }
+  }
+}
+
+template <class Outputs>
+void AddSparseSlopes(const RowBlock& block, const double* __restrict slopes, Outputs outputs,
+                     double* __restrict coefficients) {
+  for (size_t r = 0; r < block.rows; ++r) {
+    for (size_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+      double* column = coefficients + block.indices[e] * size_t{outputs};
+      for (size_t k = 0; k < outputs; ++k) column[k] += block.values[e] * slopes[r * outputs + k];
+    }
+  }
+}
+
+constexpr std::integral_constant<size_t, 1> kOneOutput;
+
+}  // namespace
+
+double Dot(const double* a, const double* b, size_t size) {
+  Doubles sums[4] = {};
+  size_t i = 0;
+  while (i + std::size(sums) * kLanes<double> <= size) {
+    for (Doubles& sum : sums) {
+      sum += Load(a + i) * Load(b + i);
+      i += kLanes<double>;
+    }
+  }
+  double total = SumOfLanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (; i < size; ++i) total += a[i] * b[i];
+  return total;
+}
+
+double DotWithDifference(const double* a, const double* b, const double* c, size_t size) {
+  double total = 0;
+#pragma omp simd reduction(+ : total)
+  for (size_t i = 0; i < size; ++i) total += a[i] * (b[i] - c[i]);
+  return total;
+}
+
+double LargestProduct(const double* a, const double* b, size_t size) {
+  double largest = 0;
+#pragma omp simd reduction(max : largest)
+  for (size_t i = 0; i < size; ++i) {
+    const double product = std::abs(a[i] * b[i]);
+    largest = product > largest ? product : largest;
+  }
+  return largest;
+}
+
+void AddScaled(double factor, const double* x, double* y, size_t size) {
+#pragma omp simd
+  for (size_t i = 0; i < size; ++i) y[i] += factor * x[i];
+}
+
+void Multiply(const RowBlock& block, const double* coefficients, size_t outputs, double* scores) {
+  const size_t stride = block.shape.stride();
+  ForEachTile<kTileOutputs>(0, outputs, [&](size_t k, auto width) {
+    ForEachTile<kTileVectors>(0, block.rows, [&](size_t r, auto height) {
+      DotTile<height(), decltype(width)::value>(block.dense + r * stride, coefficients + k * stride,
+                                                stride, scores + r * outputs + k, outputs);
+    });
+  });
+  if (block.offsets == nullptr) return;
+  if (outputs == 1) {
+    AddSparseScores(block, coefficients + stride, kOneOutput, scores);
+  } else {
+    AddSparseScores(block, coefficients + stride * outputs, outputs, scores);
+  }
+}
+
+void AddTransposedProduct(const RowBlock& block, const double* slopes, size_t outputs,
+                          double* coefficients) {
+  const size_t stride = block.shape.stride();
+  AddOuterProducts<double>({slopes, outputs}, outputs, {block.dense, stride}, block.rows,
+                           Part::kWhole, {coefficients, stride});
+  if (block.offsets == nullptr) return;
+  if (outputs == 1) {
+    AddSparseSlopes(block, slopes, kOneOutput, coefficients + stride);
+  } else {
+    AddSparseSlopes(block, slopes, outputs, coefficients + stride * outputs);
+  }
+}
+
+void AddGram(const RowBlock& block, const double* weights, double* scratch, double* gram) {
+  const size_t stride = block.shape.stride();
+  for (size_t r = 0; weights != nullptr && r < block.rows; ++r) {
+    const double* row = block.dense + r * stride;
+    for (size_t j = 0; j < stride; j += kLanes<double>) {
+      const Doubles weighted = weights[r] * Load(row + j);
+      std::memcpy(scratch + r * stride + j, &weighted, sizeof(weighted));
+    }
+  }
+  AddOuterProducts<double>({weights ? scratch : block.dense, stride}, block.shape.dense + 1,
+                           {block.dense, stride}, block.rows, Part::kLowerTriangle,
+                           {gram, block.shape.columns()});
+  if (block.offsets != nullptr) AddSparseGram(block, weights, gram);
+}
+
+void AddSquares(const RowBlock& block, const double* weights, double* diagonal) {
+  const size_t stride = block.shape.stride();
+  for (size_t r = 0; r < block.rows; ++r) {
+    const double weight = weights ? weights[r] : 1;
+    const double* row = block.dense + r * stride;
+#pragma omp simd
+    for (size_t j = 0; j < stride; ++j) diagonal[j] += weight * row[j] * row[j];
+    if (block.offsets == nullptr) continue;
+    for (size_t e = block.offsets[r]; e < block.offsets[r + 1]; ++e) {
+      diagonal[stride + block.indices[e]] += weight * block.values[e] * block.values[e];
+    }
+  }
+}
+
+void AddByteGram(const uint8_t* bytes, size_t rows, size_t width, int32_t* scratch, int32_t* gram) {
+  const size_t side = ByteGramSide(width);
+  for (size_t r = 0; r < rows; r += 2) {
+    const uint8_t* first = bytes + r * width;
+    const bool paired = r + 1 < rows;
+    const uint8_t* second = paired ? first + width : first;
+    const int32_t high = paired ? 1 << 16 : 0;
+    int32_t* __restrict pairs = scratch + r / 2 * side;
+    for (size_t j = 0; j < width; ++j) pairs[j] = first[j] + second[j] * high;
+    pairs[width] = 1 + high;
+    std::fill(pairs + width + 1, pairs + side, 0);
+  }
+  AddOuterProducts<int32_t>({scratch, side}, width + 1, {scratch, side}, (rows + 1) / 2,
+                            Part::kLowerTriangle, {gram, side});
+}
+
+}  // namespace learnd::kernels
