@@ -3,12 +3,16 @@
 #include "core/evaluate/tasks.h"
 #include "core/features/supervised.h"
 #include "core/learners/bayes/naive_bayes.h"
+#include "core/learners/linear/linear.h"
+#include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
 
 namespace learnd {
 
 const Catalog& StandardCatalog() {
   static const Catalog catalog({
+      LinearEntry(),
+      LogisticEntry(),
       NaiveBayesEntry(),
       OnlineLinearEntry(),
   });

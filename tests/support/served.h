@@ -70,8 +70,7 @@ class ServedTest : public testing::Test {
 
 // A recipe that trains until it is stopped.
 inline client::Recipe EndlessRecipe() {
-  return {"logistic",
-          {{"solver", "stochastic"}, {"max_iterations", "1000000"}, {"tolerance", "0"}}};
+  return {"logistic", {{"solver", "sgd"}, {"max_iterations", "1000000"}, {"tolerance", "1e-15"}}};
 }
 
 }  // namespace learnd

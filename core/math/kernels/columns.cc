@@ -40,7 +40,7 @@ void AddMoments(const double* values, size_t rows, size_t stride, const double* 
       double min = moments.min[j];
       double max = moments.max[j];
 #pragma GCC unroll 8
-      for (size_t r = 0; r < count(); ++r) {
+      for (size_t r = 0; r < decltype(count)::value; ++r) {
         const double value = values[(first + r) * stride + j];
         const double row_weight = weights ? weights[first + r] : 1;
         const double present = std::isnan(value) ? 0 : value;
