@@ -7,25 +7,34 @@
 
 namespace learnd {
 
+ParameterSpec ScaleParameter(std::string help) {
+  return {.name = "scale",
+          .type = ParameterSpec::Type::kChoice,
+          .default_value = "auto",
+          .help = std::move(help),
+          .choices = {"auto", "none", "standard", "range"}};
+}
+
+ParameterSpec DegreeParameter() {
+  return {.name = "degree",
+          .type = ParameterSpec::Type::kInteger,
+          .default_value = "1",
+          .help = "Adds the powers and products of the numbers, up to this degree.",
+          .min = 1,
+          .max = kMaxDegree};
+}
+
 std::vector<ParameterSpec> EncodingParameters() {
   using Type = ParameterSpec::Type;
-  return {{.name = "scale",
-           .type = Type::kChoice,
-           .default_value = "auto",
-           .help = "How numbers are scaled: standard is (x - mean) / deviation and range is "
-                   "(x - mean) / (max - min). auto is standard, but a vector of bytes, such as "
-                   "pixels, shares one range and sparse values are divided by their largest.",
-           .choices = {"auto", "none", "standard", "range"}},
-          {.name = "degree",
-           .type = Type::kInteger,
-           .default_value = "1",
-           .help = "Adds the powers and products of the numbers, up to this degree.",
-           .min = 1,
-           .max = kMaxDegree},
-          {.name = "ordinal",
-           .type = Type::kText,
-           .help = "Columns to encode by rank, each with its levels from lowest to highest, as "
-                   "in size:small<medium<large,grade:c<b<a."}};
+  return {
+      ScaleParameter("How numbers are scaled: standard is (x - mean) / deviation and range is "
+                     "(x - mean) / (max - min). auto is standard, but a vector of bytes, such as "
+                     "pixels, shares one range and sparse values are divided by their largest."),
+      DegreeParameter(),
+      {.name = "ordinal",
+       .type = Type::kText,
+       .help = "Columns to encode by rank, each with its levels from lowest to highest, as "
+               "in size:small<medium<large,grade:c<b<a."}};
 }
 
 absl::StatusOr<EncodingOptions> EncodingOptions::Parse(const Parameters& parameters) {

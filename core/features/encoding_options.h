@@ -38,6 +38,9 @@ struct EncodingOptions {
   absl::Status RetypeOrdinals(Signature& signature) const;
 };
 
+// `scale`, with what it means to the learner.
+ParameterSpec ScaleParameter(std::string help);
+ParameterSpec DegreeParameter();
 // `scale`, `degree` and `ordinal`.
 std::vector<ParameterSpec> EncodingParameters();
 

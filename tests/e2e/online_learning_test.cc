@@ -29,7 +29,8 @@ class OnlineLearning : public testing::Test {
   // A file with the header of `lines` and its rows [begin, end).
   std::string Part(const std::string& name, const std::vector<std::string>& lines, size_t begin,
                    size_t end) {
-    const std::string rows = absl::StrJoin(lines.begin() + 1 + begin, lines.begin() + 1 + end, "\n");
+    const std::string rows =
+        absl::StrJoin(lines.begin() + 1 + begin, lines.begin() + 1 + end, "\n");
     return files_.Write(name, absl::StrCat(lines[0], "\n", rows, "\n"));
   }
 
@@ -43,7 +44,8 @@ std::vector<std::string> Lines(const std::string& path) {
 
 TEST_F(OnlineLearning, FollowsTheDriftOfElec2WithNoSettings) {
   REQUIRE_REAL_DATA();
-  const json result = Run({"stream", "prices", RealData("streams/elec2.csv.gz"), "--target", "class"});
+  const json result =
+      Run({"stream", "prices", RealData("streams/elec2.csv.gz"), "--target", "class"});
   EXPECT_EQ(result.at("applied"), 45'312);
   EXPECT_GE(result.at("metrics").at("accuracy"), 0.87);
   EXPECT_LE(result.at("metrics").at("log_loss"), 0.32);
@@ -58,9 +60,10 @@ TEST_F(OnlineLearning, LearnsToTellSmsSpamFromItsWords) {
     EXPECT_GE(result.at("metrics").at("accuracy"), 0.975) << learner;
     EXPECT_GE(result.at("metrics").at("auc"), 0.97) << learner;
     const std::string header = Lines(RealData("text/sms_spam.tsv"))[0];
-    const std::string messages = files_.Write(
-        "new.tsv", header + "\n\tURGENT! You have won a £900 prize. Call now to claim\n"
-                            "\tok, see you at home later\n");
+    const std::string messages =
+        files_.Write("new.tsv", header +
+                                    "\n\tURGENT! You have won a £900 prize. Call now to claim\n"
+                                    "\tok, see you at home later\n");
     EXPECT_THAT(server_.Learnctl({"predict", learner, messages}).out,
                 testing::MatchesRegex("prediction,p_ham,p_spam\nspam,.*\nham,.*\n"));
   }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/evaluate/tasks.h"
+#include "core/features/encoding_options.h"
 #include "core/learners/online/feature_table.h"
 #include "core/learners/online/named_values.h"
 #include "core/learners/online/online_learner.h"
@@ -327,6 +328,8 @@ const OnlineAlgorithm& NaiveBayesAlgorithm() {
             .default_value = "auto",
             .help = "With auto, a column is Bernoulli while it has only 0 and 1, else Gaussian.",
             .choices = {"auto", "gaussian"}},
+           ScaleParameter("Has no effect: naive Bayes is the same at any scale."),
+           DegreeParameter(),
            BitsParameter(),
            LabelsParameter()},
       .complete = CloseLabelsToPriors,

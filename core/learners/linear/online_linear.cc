@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/evaluate/tasks.h"
+#include "core/features/encoding_options.h"
 #include "core/learners/linear/online_weights.h"
 #include "core/learners/online/named_values.h"
 #include "core/learners/online/online_learner.h"
@@ -164,8 +165,10 @@ class LinearRule : public UpdateRule {
     return all;
   }
   // The intercept, the numbers and then keyed features up to `count` values, times `factor`.
-  std::vector<double> Coefficients(size_t output, size_t count, double factor) const {
-    std::vector<double> values = weights_.NumberCoefficients(output, mixer_);
+  std::vector<double> Coefficients(const RuleNames& names, size_t output, size_t count,
+                                   double factor) const {
+    std::vector<double> values =
+        names.layout.InInputUnits(weights_.NumberCoefficients(output, mixer_));
     for (uint32_t id = 0; values.size() < count; ++id) {
       values.push_back(weights_.KeyedCoefficient(id, output, mixer_));
     }
@@ -246,7 +249,7 @@ class Regressor final : public LinearRule {
 
   void Describe(const RuleNames& names, Json& description) const override {
     const std::vector<std::string> features = FeatureNames(names);
-    std::vector<double> values = Coefficients(0, features.size(), target_.spread(0));
+    std::vector<double> values = Coefficients(names, 0, features.size(), target_.spread(0));
     values[0] += target_.centre(0);
     NamedValueLists lists(1);
     description["coefficients"] = lists.Make(features, values);
@@ -330,13 +333,14 @@ class Classifier final : public LinearRule {
     if (classes_ == 2) {
       const double sign = names.labels.rank(0) == 1 ? 1 : -1;
       description["positive_label"] = names.labels.sorted()[1];
-      description["coefficients"] = lists.Make(features, Coefficients(0, features.size(), sign));
+      description["coefficients"] =
+          lists.Make(features, Coefficients(names, 0, features.size(), sign));
     } else if (classes_ > 2) {
       Json& by_label = description["coefficients"];
       for (const std::string& label : names.labels.sorted()) by_label[label] = nullptr;
       for (size_t index = 0; index < classes_; ++index) {
         by_label[names.labels.label(index)] =
-            lists.Make(features, Coefficients(index, features.size(), 1));
+            lists.Make(features, Coefficients(names, index, features.size(), 1));
       }
     }
     lists.NoteLeftOut(description);
@@ -444,14 +448,12 @@ const OnlineAlgorithm& OnlineLinear() {
                     "rows). A stream learns each row once.",
             .min = 1,
             .max = 1000},
-           {.name = "scale",
-            .type = kChoice,
-            .default_value = "auto",
-            .help = "How numbers are scaled, by their recent values. auto means standard.",
-            .choices = {"auto", "none", "standard", "range"}},
+           ScaleParameter("How numbers are scaled, by their recent values. auto means standard."),
+           DegreeParameter(),
            BitsParameter(),
            TaskParameter(),
            LabelsParameter()},
+      .centres_factors = true,
       .complete = CheckPenalties,
       .make_rule = MakeRule};
   return algorithm;

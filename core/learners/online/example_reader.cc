@@ -37,7 +37,7 @@ ExampleReader::ExampleReader(const FeatureLayout& layout, const Vocabulary& voca
 void ExampleReader::Widen(size_t first_row) {
   begin_ = first_row;
   end_ = std::min(features_.rows, begin_ + numbers_.size() / stride_);
-  any_too_large_ = false;
+  may_be_too_large_ = false;
   double* out = numbers_.data();
   for (const NumberBlock* block : {&features_.narrow, &features_.wide}) {
     if (block->width == 0) continue;
@@ -45,9 +45,12 @@ void ExampleReader::Widen(size_t first_row) {
       return kernels::WidenRows(values.span().subspan(begin_ * width, (end_ - begin_) * width),
                                 width, kLargestNumber, out, stride_);
     };
-    any_too_large_ |= std::visit(widen, block->values);
+    may_be_too_large_ |= std::visit(widen, block->values);
     out += block->width;
   }
+  if (!layout_.has_products()) return;
+  for (size_t row = 0; row < end_ - begin_; ++row) layout_.AddProducts(&numbers_[row * stride_]);
+  may_be_too_large_ = true;
 }
 
 absl::Status ExampleReader::CheckNumbers() const {

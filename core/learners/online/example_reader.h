@@ -19,7 +19,7 @@ class ExampleReader {
   absl::Status Read(size_t row) {
     if (row >= end_) Widen(row);
     example_.numbers = {numbers_.data() + (row - begin_) * stride_, stride_};
-    if (any_too_large_) RETURN_IF_ERROR(CheckNumbers());
+    if (may_be_too_large_) RETURN_IF_ERROR(CheckNumbers());
     return features_.keyed.empty() ? absl::OkStatus() : ReadKeyed(row);
   }
   const Example& example() const { return example_; }
@@ -44,7 +44,7 @@ class ExampleReader {
   std::vector<double> numbers_;  // Of rows [begin_, end_).
   size_t begin_ = 0;
   size_t end_ = 0;
-  bool any_too_large_ = false;
+  bool may_be_too_large_ = false;
   std::vector<KeyedFeature> keyed_;  // Long enough for every row so far.
   // For each input of categories, if it repeats them enough: the ids found so far, by code.
   std::vector<std::vector<uint32_t>> ids_by_code_;

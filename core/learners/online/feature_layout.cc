@@ -18,6 +18,19 @@ bool HoldsNumbers(const Field& field) {
   return field.type == ColumnType::kNumber || field.type == ColumnType::kVector;
 }
 
+// Between the rows that are looked at, so that there are at most 1,024.
+size_t SurveyStep(const Column& column) { return 1 + column.rows() / 1024; }
+
+double Median(const Column& column, size_t element) {
+  std::vector<double> values;
+  for (size_t row = 0; row < column.rows(); row += SurveyStep(column)) {
+    const double value = column.number(row, element);
+    if (std::isfinite(value)) values.push_back(value);
+  }
+  std::ranges::sort(values);
+  return values.empty() ? 0 : values[values.size() / 2];
+}
+
 // Whether, in some rows spread over `column`, a float would lose whole units, underflow, or
 // spend half of its digits on an offset.
 bool NeedsDoubles(const Column& column) {
@@ -25,7 +38,7 @@ bool NeedsDoubles(const Column& column) {
   std::vector<double> low(column.width(), INFINITY);
   std::vector<double> high(column.width(), -INFINITY);
   std::vector<double> values(column.width());
-  for (size_t row = 0; row < column.rows(); row += 1 + column.rows() / 1024) {
+  for (size_t row = 0; row < column.rows(); row += SurveyStep(column)) {
     column.CopyNumbers(row, row + 1, values.data(), values.size());
     for (size_t i = 0; i < values.size(); ++i) {
       low[i] = std::min(low[i], values[i]);
@@ -150,7 +163,14 @@ absl::StatusOr<FeatureLayout> FeatureLayout::Arrange(const Schema& inputs,
   return layout;
 }
 
-absl::StatusOr<FeatureLayout> FeatureLayout::Choose(const Schema& inputs, const Table& sample) {
+absl::Status FeatureLayout::SetDegree(uint32_t degree) {
+  ASSIGN_OR_RETURN(polynomial_, Polynomial::Of(number_names_.size(), degree));
+  number_names_ = polynomial_.Names(std::move(number_names_));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FeatureLayout> FeatureLayout::Choose(const Schema& inputs, const Table& sample,
+                                                    uint32_t degree, bool centres_factors) {
   ASSIGN_OR_RETURN(const Table bound, Bind(sample, inputs));
   std::vector<uint8_t> is_wide(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -160,19 +180,27 @@ absl::StatusOr<FeatureLayout> FeatureLayout::Choose(const Schema& inputs, const 
   for (const Block* block : {&layout.narrow_, &layout.wide_}) {
     for (const size_t i : block->inputs) {
       AppendNames(inputs[i].name, bound.column(i), layout.number_names_);
+      for (size_t element = 0; degree > 1 && element < inputs[i].width; ++element) {
+        layout.factor_centres_.push_back(centres_factors ? Median(bound.column(i), element) : 0);
+      }
     }
   }
+  RETURN_IF_ERROR(layout.SetDegree(degree));
   return layout;
 }
 
-absl::StatusOr<FeatureLayout> FeatureLayout::Load(const Schema& inputs, const StateReader& state) {
+absl::StatusOr<FeatureLayout> FeatureLayout::Load(const Schema& inputs, uint32_t degree,
+                                                  const StateReader& state) {
   RETURN_IF_ERROR(state.RequireVersion("extraction", kExtractionVersion));
   RETURN_IF_ERROR(state.RequireVersion("hashing", kHashingVersion));
   ASSIGN_OR_RETURN(auto is_wide, state.Array<uint8_t>("is_wide", inputs.size()));
   absl::StatusOr<FeatureLayout> layout = Arrange(inputs, std::move(is_wide));
   if (!layout.ok()) return state.Damaged("an input has an impossible type");
-  ASSIGN_OR_RETURN(layout->number_names_,
-                   state.Texts("number_names", layout->narrow_.width + layout->wide_.width));
+  const size_t numbers = layout->narrow_.width + layout->wide_.width;
+  ASSIGN_OR_RETURN(layout->number_names_, state.Texts("number_names", numbers));
+  ASSIGN_OR_RETURN(layout->factor_centres_,
+                   state.Array<double>("factor_centres", degree > 1 ? numbers : 0));
+  if (!layout->SetDegree(degree).ok()) return state.Damaged("it has too many terms");
   return layout;
 }
 
@@ -180,7 +208,28 @@ void FeatureLayout::Save(StateWriter state) const {
   state.Scalar("extraction", kExtractionVersion);
   state.Scalar("hashing", kHashingVersion);
   state.Array("is_wide", is_wide_);
-  state.Texts("number_names", number_names_);
+  state.Texts("number_names", std::span(number_names_).first(polynomial_.inputs()));
+  state.Array("factor_centres", factor_centres_);
+}
+
+void FeatureLayout::AddProducts(double* row) const {
+  for (size_t i = 0; i < factor_centres_.size(); ++i) row[i] -= factor_centres_[i];
+  polynomial_.Expand(row);
+}
+
+std::vector<double> FeatureLayout::InInputUnits(std::span<const double> coefficients) const {
+  if (!has_products()) return {coefficients.begin(), coefficients.end()};
+  const auto sums =
+      polynomial_.MultiplyOut(factor_centres_, std::vector<double>(factor_centres_.size(), 1));
+  std::vector<double> converted(coefficients.size());
+  converted[0] = coefficients[0];
+  for (size_t i = 0; i < sums.size(); ++i) {
+    for (const auto& [term, factor] : sums[i]) {
+      converted[term == sums.size() ? 0 : 1 + term] +=
+          static_cast<double>(factor * coefficients[1 + i]);
+    }
+  }
+  return converted;
 }
 
 template <class T>

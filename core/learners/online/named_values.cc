@@ -7,7 +7,7 @@
 namespace learnd {
 namespace {
 
-// A third of the limit, which leaves room for labels and for names that need escapes.
+// A third of the limit, which leaves room for labels.
 constexpr size_t kBytesInAllLists = 1 << 20;
 constexpr size_t kBytesBesideName = 32;
 
@@ -24,7 +24,8 @@ Json NamedValueLists::Make(std::span<const std::string> names, std::span<const d
   std::ranges::stable_sort(order, {}, [&](size_t i) { return -std::abs(values[i]); });
   size_t kept = 0;
   for (size_t bytes = 0; kept < order.size(); ++kept) {
-    bytes += names[order[kept]].size() + kBytesBesideName;
+    const Json name = names[order[kept]];
+    bytes += name.dump(-1, ' ', false, Json::error_handler_t::replace).size() + kBytesBesideName;
     if (bytes > bytes_in_list_) break;
   }
   left_out_ += order.size() - kept;
@@ -37,7 +38,7 @@ Json NamedValueLists::Make(std::span<const std::string> names, std::span<const d
 }
 
 void NamedValueLists::NoteLeftOut(Json& description) const {
-  if (left_out_ > 0) description["left_out"] = left_out_;
+  if (left_out_ > 0) description["omitted_terms"] = left_out_;
 }
 
 }  // namespace learnd

@@ -106,7 +106,10 @@ size_t SupervisedOnlineModel::MaxLabels() const {
 absl::StatusOr<std::unique_ptr<SupervisedOnlineModel>> SupervisedOnlineModel::Create(
     const OnlineAlgorithm& algorithm, const Parameters& parameters, Signature signature,
     const Dataset& sample, std::span<const std::string> labels) {
-  ASSIGN_OR_RETURN(FeatureLayout layout, FeatureLayout::Choose(signature.inputs, sample.table));
+  ASSIGN_OR_RETURN(
+      FeatureLayout layout,
+      FeatureLayout::Choose(signature.inputs, sample.table, parameters.Integer("degree"),
+                            algorithm.centres_factors && parameters.Text("scale") != "none"));
   ASSIGN_OR_RETURN(auto rule, algorithm.make_rule(parameters, layout, *signature.task));
   const auto policy = ChoosePolicy(parameters, signature.roles.at(kTargetRole), sample.use);
   auto model = std::make_unique<SupervisedOnlineModel>(algorithm, parameters, std::move(signature),
@@ -134,7 +137,8 @@ absl::StatusOr<std::unique_ptr<Model>> SupervisedOnlineModel::Load(const OnlineA
   for (size_t i = 0; i < names.size(); ++i) settings[names[i]] = values[i];
   const auto parameters = Parameters::Resolve(algorithm.parameters, settings);
   if (!parameters.ok()) return state.Damaged(parameters.status().message());
-  ASSIGN_OR_RETURN(auto layout, FeatureLayout::Load(signature.inputs, state.Child("layout")));
+  ASSIGN_OR_RETURN(auto layout, FeatureLayout::Load(signature.inputs, parameters->Integer("degree"),
+                                                    state.Child("layout")));
   auto rule = algorithm.make_rule(*parameters, layout, *signature.task);
   if (!rule.ok()) return state.Damaged(rule.status().message());
 

@@ -17,8 +17,11 @@ struct OnlineAlgorithm {
   std::string name;
   std::string summary;
   std::vector<const Task*> tasks;
-  // Among them BitsParameter and LabelsParameter, and with two tasks TaskParameter.
+  // Among them BitsParameter, LabelsParameter, DegreeParameter and ScaleParameter, and with two
+  // tasks TaskParameter.
   std::vector<ParameterSpec> parameters;
+  // As FeatureLayout::Choose, unless `scale` is none.
+  bool centres_factors = false;
   // Raise it when the same rows would give another state, because logs are replayed.
   uint32_t rule_version = 1;
   // If not null, checks how the parameters go together, and may fill some in from others.

@@ -199,6 +199,32 @@ TEST(OnlineLinear, DescribesTheLogOddsOfTheLaterLabelWhicheverCameFirst) {
   EXPECT_NEAR(Coefficient(Stream::Of(Linear(), flipped), "x0"), -2, 0.2);
 }
 
+TEST(OnlineLinear, LearnsPolynomialTerms) {
+  const Generated data(Outcome::kAmount, 20'000, 2);
+  const Column& x0 = *data.table.Find("x0");
+  const Column& x1 = *data.table.Find("x1");
+  const Table rows = data.Changed("y", [&](size_t row, double y) {
+    return y + x0.number(row) * (2 * x0.number(row) - x1.number(row));
+  });
+  const Stream stream = Stream::Of(Linear({{"degree", "2"}}), rows);
+  EXPECT_NEAR(Coefficient(stream, "x0^2"), 2, 0.05);
+  EXPECT_NEAR(Coefficient(stream, "x0*x1"), -1, 0.05);
+  EXPECT_NEAR(Coefficient(stream, "intercept"), 3, 0.1);
+}
+
+TEST(OnlineLinear, LearnsACurveFarFromTheOrigin) {
+  const Generated data(Outcome::kAmount, 10'000, 1);
+  const Column& x0 = *data.table.Find("x0");
+  const Table curve =
+      data.Changed("y", [&](size_t row, double y) { return y + 3 * std::pow(x0.number(row), 2); });
+  const Table rows = WithColumn(
+      curve, "x0", *data.Changed("x0", [](size_t, double x) { return x + 2000; }).Find("x0"));
+  const Stream stream = Stream::Of(Linear({{"degree", "2"}}), rows);
+  EXPECT_LT(stream.Evaluate(rows, "rmse"), 1.02);
+  EXPECT_NEAR(Coefficient(stream, "x0^2"), 3, 0.05);
+  EXPECT_NEAR(Coefficient(stream, "x0"), 2 - 6 * 2000, 200);
+}
+
 const Table kThreeRows({{"x", Doubles({2, -1, 0.5})}, {"y", Doubles({3, 0.5, -1})}});
 
 TEST(OnlineLinear, SgdIsTheTextbookRule) {

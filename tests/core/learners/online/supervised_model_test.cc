@@ -102,7 +102,7 @@ TEST_P(OnlineLearners, AddUpRepeatedSparseIndices) {
 TEST_P(OnlineLearners, KeepADescriptionOfManyFeaturesWithinTheLimit) {
   const Json description = Stream::Of(With(), SparseRows(30, 2000, 3)).model().Describe();
   EXPECT_LT(description.dump().size(), 3'000'000);
-  EXPECT_GT(description.at("left_out"), 0);
+  EXPECT_GT(description.at("omitted_terms"), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OnlineLearners, testing::Values("online_linear", "naive_bayes"),
