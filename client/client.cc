@@ -15,7 +15,10 @@ namespace {
 
 using Stub = v1::Learnd::Stub;
 
-constexpr size_t kMessageBytes = size_t{1} << 20;
+// A message is of the usual size, unless it needs more to repay the fixed cost of each column.
+constexpr size_t kUsualMessageBytes = size_t{1} << 20;
+constexpr size_t kMostMessageBytes = size_t{16} << 20;
+constexpr size_t kMessageBytesPerColumn = 1024;
 constexpr int kConnectTimeoutMilliseconds = 5000;
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
@@ -165,8 +168,9 @@ absl::Status Connection::Translate(const grpc::Status& status) const {
 }
 
 size_t RowsPerMessage(const Table& table) {
-  return std::max<size_t>(1,
-                          table.rows() * kMessageBytes / std::max<size_t>(1, table.MemoryBytes()));
+  const size_t bytes = std::clamp(table.columns().size() * kMessageBytesPerColumn,
+                                  kUsualMessageBytes, kMostMessageBytes);
+  return std::max<size_t>(1, table.rows() * bytes / std::max<size_t>(1, table.MemoryBytes()));
 }
 
 Client::Client(const std::string& address) : connection_(std::make_shared<Connection>(address)) {}

@@ -195,7 +195,7 @@ class JsonWriter : public PredictionWriter {
 }  // namespace
 
 std::string CsvCell(absl::string_view text) {
-  const std::string cell = (CouldBeFormula(text) ? "'" : "") + Printable(text, "\n\t");
+  std::string cell = (CouldBeFormula(text) ? "'" : "") + Printable(text, "\n\t");
   // Some spreadsheets split on semicolons and tabs too.
   if (cell.find_first_of(",;\"\n\t") == std::string::npos) return cell;
   return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");

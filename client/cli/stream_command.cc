@@ -83,7 +83,13 @@ class RowQueue {
   std::deque<RowBatch> batches_;
 };
 
-absl::StatusOr<Table> SampleOf(const std::vector<RowBatch>& first_rows) {
+// The first 1,000 rows, or fewer if they are very large. `first` is the first row.
+absl::StatusOr<Table> PeekSample(RowQueue& rows, const Table& first) {
+  size_t cells = 0;
+  for (const auto& [name, column] : first.columns()) cells += column.width();
+  ASSIGN_OR_RETURN(
+      const std::vector<RowBatch> first_rows,
+      rows.Peek(std::clamp<size_t>(kMostSampleBytes / sizeof(double) / cells, 1, kSampleRows)));
   std::vector<Table> parts;
   for (const RowBatch& batch : first_rows) parts.push_back(batch.table);
   ASSIGN_OR_RETURN(Table sample, Concatenate(parts));
@@ -193,13 +199,13 @@ class StreamRun {
         tally_(reader) {}
 
   absl::Status Open(const Client& client, const ColumnUse& use, bool creates) {
-    ASSIGN_OR_RETURN(const std::vector<RowBatch> first_rows, rows_.Peek(creates ? kSampleRows : 1));
+    ASSIGN_OR_RETURN(const std::vector<RowBatch> first_rows, rows_.Peek(1));
     producer_ = arguments_.producer.empty() ? DefaultProducer(arguments_.data, first_rows)
                                             : arguments_.producer;
     UpdateOptions options = {.producer = producer_, .recipe = arguments_.recipe, .columns = use};
     if (creates) {
       if (first_rows.empty()) return Invalid(source_, " has no rows to create the model from");
-      ASSIGN_OR_RETURN(options.sample, SampleOf(first_rows));
+      ASSIGN_OR_RETURN(options.sample, PeekSample(rows_, first_rows[0].table));
     }
     ASSIGN_OR_RETURN(stream_, client.StreamUpdate(arguments_.model, options,
                                                   std::bind_front(&Tally::Add, &tally_)));

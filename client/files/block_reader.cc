@@ -300,8 +300,8 @@ absl::StatusOr<Prefix> ReadPrefix(Input& input, bool patient) {
     if (input.ended()) input.EndLastLine();
     if (!more && input.data().size() == searched) break;
   }
-  const Prefix prefix = {input.name(), input.data().substr(0, size),
-                         input.ended() && size == input.data().size()};
+  Prefix prefix = {input.name(), input.data().substr(0, size),
+                   input.ended() && size == input.data().size()};
   if (prefix.whole_file && Trim(prefix.text).empty()) return Invalid(input.name(), " is empty");
   if (absl::StrContains(prefix.text.substr(0, prefix.text.find('\n')), '\0')) {
     return Invalid(input.name(), " is not UTF-8 text; if it is text, name its encoding, as in ",
