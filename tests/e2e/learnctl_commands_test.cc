@@ -14,19 +14,11 @@ class LearnctlCommands : public LearnctlTest {
  protected:
   // Training that would go on for hours.
   Words EndlessTraining() const {
-    return {"train",
-            "slow",
-            WriteRows("slow.csv", 5000),
-            "--target",
-            "y",
-            "--learner",
-            "logistic",
-            "--set",
-            "solver=sgd",
-            "--set",
-            "max_iterations=1000000",
-            "--set",
-            "tolerance=1e-15"};
+    Words words = {"train", "slow", WriteRows("slow.csv", 5000), "--target", "y"};
+    for (const char* setting : {"solver=gd", "learning_rate=1e-9", "max_iterations=1000000000"}) {
+      words.insert(words.end(), {"--set", setting});
+    }
+    return words;
   }
 };
 
