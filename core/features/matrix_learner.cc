@@ -205,15 +205,9 @@ class MatrixAdapter final : public Learner {
   }
 
   size_t EstimateMemory(const Dataset& data) const override {
-    constexpr size_t kGuessedLabels = 10;  // Counting them in a column of numbers takes a pass.
     const auto [bytes, features] = EncodedMatrix::EstimateFor(data.table, encoding_.degree);
-    size_t labels = 0;
-    const Column* target = data.role(kTargetRole);
-    if (target != nullptr && std::ranges::count(kind_.tasks, &ClassificationTask()) > 0) {
-      labels = target->type() == ColumnType::kCategory
-                   ? std::min(target->dictionary().size(), kMaxLabels)
-                   : kGuessedLabels;
-    }
+    const bool classifies = std::ranges::count(kind_.tasks, &ClassificationTask()) > 0;
+    const size_t labels = classifies ? CountLabels(data, parameters_) : 0;
     const size_t rows = data.table.rows();
     return bytes + 2 * sizeof(double) * rows + learner_->EstimateMemory(rows, features, labels);
   }

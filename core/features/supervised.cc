@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
+
+#include "absl/container/flat_hash_set.h"
 #include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
 #include "core/features/column_choice.h"
@@ -23,11 +24,11 @@ absl::StatusOr<const Column*> Target(const Dataset& data) {
 
 struct NumberSurvey {
   size_t count = 0;
-  std::set<double> distinct;  // Stops growing once there are too many to be labels.
+  absl::flat_hash_set<double> distinct;  // Stops growing once there are too many to be labels.
   bool whole = true;
 };
 
-NumberSurvey Survey(const Column& column) {
+NumberSurvey Survey(const Column& column, size_t most = kMostWholeNumberLabels) {
   NumberSurvey survey;
   for (size_t row = 0; row < column.rows(); ++row) {
     const double value = column.number(row);
@@ -35,7 +36,7 @@ NumberSurvey Survey(const Column& column) {
     ++survey.count;
     survey.whole &= value == std::trunc(value);
     survey.distinct.insert(value);
-    if (survey.distinct.size() > kMostWholeNumberLabels) break;
+    if (survey.distinct.size() > most) break;
   }
   return survey;
 }
@@ -116,6 +117,16 @@ absl::StatusOr<Signature> ChooseSignature(const Dataset& data, std::span<const T
   }
   RETURN_IF_ERROR(CheckTarget(data, signature.roles.at(kTargetRole), *task));
   return signature;
+}
+
+size_t CountLabels(const Dataset& data, const Parameters& parameters) {
+  size_t count = parameters.Has("labels") ? parameters.List("labels").size() : 0;
+  if (const Column* target = data.role(kTargetRole); count == 0 && target != nullptr) {
+    count = target->type() == ColumnType::kNumber
+                ? Survey(*target, kMaxLabels).distinct.size()
+                : Convert(*target, {"", ColumnType::kCategory}).value_or(Column()).dictionary().size();
+  }
+  return std::min(count, kMaxLabels);
 }
 
 bool LabelLess(absl::string_view a, absl::string_view b) {

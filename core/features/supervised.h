@@ -38,6 +38,9 @@ absl::StatusOr<Signature> ChooseSignature(const Dataset& data, std::span<const T
 // The order of labels: numbers by value, before other text by its bytes.
 bool LabelLess(absl::string_view a, absl::string_view b);
 
+// At least as many labels as a classifier of `data` would have, for estimating its memory.
+size_t CountLabels(const Dataset& data, const Parameters& parameters);
+
 // The rows of a data set that have a target and a weight above 0.
 struct LabelledRows {
   Table table;                      // A view of those rows.

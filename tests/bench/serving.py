@@ -77,7 +77,7 @@ def predict_under_load(scratch: Path) -> Iterator[Result]:
             ours, empty = predict_in_turns("live", "columns", server, empty_server)
         yield latency("Predict's p99 while the model learns flat out", ours, empty, 2)
 
-        endless = ["solver=sgd", "max_iterations=100000", "tolerance=1e-15", "degree=2"]
+        endless = ["solver=gd", "learning_rate=1e-9", "max_iterations=1e9"]
         settings = [word for setting in endless for word in ("--set", setting)]
         with in_background(server.command("train", "other", csv, "--target", "y", *settings)):
             ours, empty = predict_in_turns("live", "columns", server, empty_server)

@@ -163,10 +163,8 @@ TEST_F(Operations, AJobThatWouldNotFitInMemoryIsRefused) {
   const Table wide(
       {{"v", Column::Vectors(Buffer<uint8_t>(std::vector<uint8_t>(2 << 20, 1)), 1 << 20)},
        {"y", Column::Categories({0, 1}, {"a", "b"})}});
-  std::vector<std::string> labels;
-  for (int i = 0; i < 998; ++i) labels.push_back(absl::StrCat(i, ","));
-  std::string listed = "a,b,";
-  for (const std::string& label : labels) listed += label;
+  std::string listed = "a,b";
+  for (int i = 0; i < 98; ++i) absl::StrAppend(&listed, ",", i);
   EXPECT_TRUE(Fails(Train("m", wide, {"logistic", {{"labels", listed}}}),
                     StatusCode::kResourceExhausted, "jobs may use 600 MB"));
 }

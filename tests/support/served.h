@@ -70,7 +70,7 @@ class ServedTest : public testing::Test {
 
 // A recipe that trains until it is stopped.
 inline client::Recipe EndlessRecipe() {
-  return {"logistic", {{"solver", "sgd"}, {"max_iterations", "1000000"}, {"tolerance", "1e-15"}}};
+  return {"logistic", {{"solver", "gd"}, {"learning_rate", "1e-9"}, {"max_iterations", "1e9"}}};
 }
 
 }  // namespace learnd
