@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 #include "absl/container/flat_hash_set.h"
 #include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
@@ -122,9 +121,10 @@ absl::StatusOr<Signature> ChooseSignature(const Dataset& data, std::span<const T
 size_t CountLabels(const Dataset& data, const Parameters& parameters) {
   size_t count = parameters.Has("labels") ? parameters.List("labels").size() : 0;
   if (const Column* target = data.role(kTargetRole); count == 0 && target != nullptr) {
-    count = target->type() == ColumnType::kNumber
-                ? Survey(*target, kMaxLabels).distinct.size()
-                : Convert(*target, {"", ColumnType::kCategory}).value_or(Column()).dictionary().size();
+    count =
+        target->type() == ColumnType::kNumber
+            ? Survey(*target, kMaxLabels).distinct.size()
+            : Convert(*target, {"", ColumnType::kCategory}).value_or(Column()).dictionary().size();
   }
   return std::min(count, kMaxLabels);
 }

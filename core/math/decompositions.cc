@@ -14,10 +14,16 @@ using View = Eigen::Map<Eigen::MatrixXd>;
 using ConstView = Eigen::Map<const Eigen::MatrixXd>;
 using Eigen::Index;
 
-View ViewOf(Columns& a) { return {a.values.data(), static_cast<Index>(a.rows), static_cast<Index>(a.count)}; }
-ConstView ViewOf(const Columns& a) { return {a.values.data(), static_cast<Index>(a.rows), static_cast<Index>(a.count)}; }
+View ViewOf(Columns& a) {
+  return {a.values.data(), static_cast<Index>(a.rows), static_cast<Index>(a.count)};
+}
+ConstView ViewOf(const Columns& a) {
+  return {a.values.data(), static_cast<Index>(a.rows), static_cast<Index>(a.count)};
+}
 // Read column-major, the lower triangle is an upper one.
-ConstView ViewOf(const Symmetric& a) { return {a.values.data(), static_cast<Index>(a.side), static_cast<Index>(a.side)}; }
+ConstView ViewOf(const Symmetric& a) {
+  return {a.values.data(), static_cast<Index>(a.side), static_cast<Index>(a.side)};
+}
 
 Columns Zeros(size_t rows, size_t count) { return {rows, count, Doubles(rows * count)}; }
 
@@ -25,7 +31,8 @@ Columns Zeros(size_t rows, size_t count) { return {rows, count, Doubles(rows * c
 void ForEachStrip(size_t columns, absl::FunctionRef<void(Index, Index)> work) {
   constexpr size_t kStrip = 64;
   ParallelFor((columns + kStrip - 1) / kStrip, [&](size_t strip) {
-    work(static_cast<Index>(strip * kStrip), static_cast<Index>(std::min(kStrip, columns - strip * kStrip)));
+    work(static_cast<Index>(strip * kStrip),
+         static_cast<Index>(std::min(kStrip, columns - strip * kStrip)));
   });
 }
 
@@ -61,7 +68,8 @@ std::optional<Cholesky> Cholesky::Of(Symmetric a) {
     scales[i] = 1 / std::sqrt(a(i, i));
     for (size_t j = 0; j <= i; ++j) a(i, j) = a(i, j) * scales[i] * scales[j];
   }
-  Eigen::Ref<Eigen::MatrixXd> values = View(a.values.data(), static_cast<Index>(a.side), static_cast<Index>(a.side));
+  Eigen::Ref<Eigen::MatrixXd> values =
+      View(a.values.data(), static_cast<Index>(a.side), static_cast<Index>(a.side));
   const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>, Eigen::Upper> in_place(values);
   if (in_place.info() != Eigen::Success || !values.diagonal().allFinite()) return std::nullopt;
   return Cholesky(std::move(a), std::move(scales));
@@ -120,7 +128,8 @@ absl::StatusOr<RankSplit> SplitByRank(const Symmetric& a, double floor, const Fi
   size_t rank = 0;
   for (; rank < side; ++rank) {
     RETURN_IF_ERROR(context.CheckCancelled());
-    const size_t pivot = std::max_element(left.begin() + static_cast<Index>(rank), left.end()) - left.begin();
+    const size_t pivot =
+        std::max_element(left.begin() + static_cast<Index>(rank), left.end()) - left.begin();
     if (!(left[pivot] > 0)) break;
     std::swap(order[rank], order[pivot]);
     std::swap(left[rank], left[pivot]);

@@ -52,10 +52,10 @@ absl::StatusOr<bool> Descent::Search(absl::FunctionRef<void(double, Doubles&)> p
   for (int attempt = 0; attempt < 60; ++attempt) {
     place(step, trial_.w);
     // The change that the gradient and the L1 term foretell.
-    const double foretold =
-        kernels::DotWithDifference(point_.gradient.data(), trial_.w.data(), point_.w.data(),
-                                   point_.w.size()) +
-        objective_.AbsolutePenalty(trial_.w) - objective_.AbsolutePenalty(point_.w);
+    const double foretold = kernels::DotWithDifference(point_.gradient.data(), trial_.w.data(),
+                                                       point_.w.data(), point_.w.size()) +
+                            objective_.AbsolutePenalty(trial_.w) -
+                            objective_.AbsolutePenalty(point_.w);
     if (std::abs(foretold) <= kRoundingError * point_.value) break;
     if (foretold > 0) {
       step /= 2;

@@ -25,7 +25,8 @@ constexpr double kMostOffset = 1e3;
 long double ExtendedScore(const RowBlock& block, size_t row, std::span<const long double> w) {
   const size_t stride = block.shape.stride();
   long double score = 0;
-  for (size_t j = 0; j <= block.shape.constant(); ++j) score += w[j] * block.dense[row * stride + j];
+  for (size_t j = 0; j <= block.shape.constant(); ++j)
+    score += w[j] * block.dense[row * stride + j];
   if (block.offsets == nullptr) return score;
   for (size_t e = block.offsets[row]; e < block.offsets[row + 1]; ++e) {
     score += w[stride + block.indices[e]] * block.values[e];
@@ -187,9 +188,8 @@ class Solver {
   // The sums X' W (X w - y), followed by the weighted sum of squared errors.
   absl::StatusOr<Doubles> Errors(std::span<const long double> w, bool extended) {
     const Doubles rounded(w.begin(), w.end());
-    const Pass pass = {.sums = w.size() + 1,
-                       .work = 8 * x_.entries(),
-                       .block_rows = BlockRows(shape_.stride())};
+    const Pass pass = {
+        .sums = w.size() + 1, .work = 8 * x_.entries(), .block_rows = BlockRows(shape_.stride())};
     const auto add = [&](const RowBlock& block, size_t first, double* sums, Scratch& scratch) {
       double* errors = scratch.Get(block.rows);
       if (!extended) kernels::Multiply(block, rounded.data(), 1, errors);

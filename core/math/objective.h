@@ -37,8 +37,8 @@ class Objective {
   // Sets the value and gradient for point.w. The value may be infinite or NaN.
   absl::Status Evaluate(Point& point);
 
-  // One matrix, over the columns of x, that stands for the Hessian of every output at the point last
-  // evaluated. It is exact for one output.
+  // One matrix, over the columns of x, that stands for the Hessian of every output at the point
+  // last evaluated. It is exact for one output.
   absl::StatusOr<Symmetric> Curvature();
   absl::StatusOr<Doubles> CurvatureDiagonal();
   // Whether Curvature is the same everywhere.

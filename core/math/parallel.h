@@ -7,8 +7,8 @@
 namespace learnd {
 
 // Calls body(i) for each i below `count`, on the threads of the enclosing WithThreadBudget, or on
-// all cores outside one. Calls may nest. For results that do not depend on the thread count, cut the
-// work by the data's shape alone and combine the pieces in index order.
+// all cores outside one. Calls may nest. For results that do not depend on the thread count, cut
+// the work by the data's shape alone and combine the pieces in index order.
 void ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body);
 
 // Runs `work` on the calling thread, with at most `threads` threads in its ParallelFor calls.

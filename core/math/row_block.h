@@ -42,8 +42,9 @@ struct RowBlock {
   const float* values = nullptr;
 
   RowBlock Slice(size_t begin, size_t end) const {
-    return {shape,   end - begin, dense + begin * shape.stride(), offsets ? offsets + begin : nullptr,
-            indices, values};
+    return {
+        shape,   end - begin, dense + begin * shape.stride(), offsets ? offsets + begin : nullptr,
+        indices, values};
   }
 };
 

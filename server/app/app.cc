@@ -21,7 +21,7 @@ absl::StatusOr<std::unique_ptr<App>> App::Open(const AppOptions& options, const 
   return std::unique_ptr<App>(new App(options, catalog, telemetry, std::move(database)));
 }
 
-// Loaded models may take a quarter of the memory, and jobs six tenths.
+// Loaded models may take a quarter of the memory, loaded data sets a tenth and jobs six tenths.
 App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry,
          std::unique_ptr<Database> database)
     : options_(options),
@@ -33,10 +33,11 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
       environment_{catalog,   *database_,  crashes_,
                    learning_, background_, options.snapshot_log_bytes},
       models_(environment_, options.resources.memory_bytes / 4),
+      tables_(options.resources.memory_bytes / 10),
       jobs_(*database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
             options.concurrent_jobs,
             [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); }),
-      sweeper_(StartSweeper(*database_, options.retention)) {}
+      sweeper_(StartSweeper(*database_, options.retention, [this] { tables_.DropUnused(); })) {}
 
 App::~App() {
   jobs_.Drain(0);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include "server/app/table_cache.h"
 #include "server/jobs/job_queue.h"
 #include "server/models/model_store.h"
 #include "server/telemetry/telemetry.h"
@@ -32,6 +33,7 @@ class App {
   Telemetry& telemetry() { return telemetry_; }
   Database& database() { return *database_; }
   ModelStore& models() { return models_; }
+  TableCache& tables() { return tables_; }
   JobQueue& jobs() { return jobs_; }
   double uptime_seconds() const { return uptime_.Seconds(); }
 
@@ -48,6 +50,7 @@ class App {
   ThreadPool background_;
   const ModelEnvironment environment_;
   ModelStore models_;
+  TableCache tables_;
   JobQueue jobs_;
   std::jthread sweeper_;
 };

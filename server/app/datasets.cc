@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "core/data/concatenate.h"
 #include "core/data/convert.h"
+#include "core/math/parallel.h"
 #include "proto/table_bytes.h"
 #include "server/app/names.h"
 
@@ -126,29 +127,61 @@ DataReader::~DataReader() {
 }
 
 absl::StatusOr<std::optional<Table>> DataReader::Next() {
-  std::optional<Table> rows = std::exchange(inline_, std::nullopt);
-  if (record_.name.empty()) return rows;
-  const auto found = ReadChunk(app_.database(), record_.blob, next_chunk_++,
-                               [&](absl::string_view bytes) -> absl::Status {
-                                 ASSIGN_OR_RETURN(rows, ParseTable(bytes));
-                                 return absl::OkStatus();
-                               });
-  RETURN_IF_ERROR(WithContext("data set " + Quoted(record_.name), found.status()));
+  if (record_.name.empty()) return std::exchange(inline_, std::nullopt);
+  return Chunk(next_chunk_++);
+}
+
+absl::StatusOr<std::optional<Table>> DataReader::Chunk(int64_t number) const {
+  std::optional<Table> rows;
+  const auto parse = [&](absl::string_view bytes) -> absl::Status {
+    ASSIGN_OR_RETURN(rows, ParseTable(bytes));
+    return absl::OkStatus();
+  };
+  const absl::Status status = ReadChunk(app_.database(), record_.blob, number, parse).status();
+  RETURN_IF_ERROR(WithContext("data set " + Quoted(record_.name), status));
   return rows;
 }
 
 absl::StatusOr<Table> DataReader::ReadAll(FitContext& context) {
   if (inline_) return *inline_;
+  if (std::optional<Table> cached = app_.tables().Find(record_.blob)) return *cached;
+  ASSIGN_OR_RETURN(Table table, Load(context));
+  if (!IsTemporary(record_.name)) app_.tables().Add(record_.blob, table);
+  return table;
+}
+
+// Each round reads a few chunks while it joins those of the round before.
+absl::StatusOr<Table> DataReader::Load(FitContext& context) const {
+  constexpr size_t kChunksAtOnce = 3;
+  using Round = std::vector<absl::StatusOr<std::optional<Table>>>;
   Concatenator all(record_.rows);
-  for (size_t rows = 0;;) {
-    RETURN_IF_ERROR(context.CheckCancelled());
+  size_t rows = 0;
+  const auto join = [&](const Round& round) -> absl::Status {
+    for (const auto& chunk : round) {
+      RETURN_IF_ERROR(chunk.status());
+      if (!*chunk && rows < record_.rows) return absl::DataLossError("the data set is cut short");
+      if (!*chunk) break;
+      RETURN_IF_ERROR(all.Add(**chunk));
+      rows += (*chunk)->rows();
+    }
+    return context.CheckCancelled();
+  };
+  Round read;
+  for (int64_t first = 0; rows < record_.rows; first += kChunksAtOnce) {
     context.ReportProgress("loading",
                            static_cast<double>(rows) / static_cast<double>(record_.rows));
-    ASSIGN_OR_RETURN(const std::optional<Table> chunk, Next());
-    if (!chunk) return std::move(all).Finish();
-    RETURN_IF_ERROR(all.Add(*chunk));
-    rows += chunk->rows();
+    const Round earlier = std::exchange(read, Round(kChunksAtOnce));
+    absl::Status joined;
+    ParallelFor(1 + kChunksAtOnce, [&](size_t task) {
+      if (task == 0) {
+        joined = join(earlier);
+      } else {
+        read[task - 1] = Chunk(first + static_cast<int64_t>(task) - 1);
+      }
+    });
+    RETURN_IF_ERROR(joined);
   }
+  return std::move(all).Finish();
 }
 
 absl::StatusOr<std::vector<DatasetRecord>> ListDatasets(App& app, const std::string& after) {

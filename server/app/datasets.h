@@ -54,6 +54,8 @@ class DataReader {
 
  private:
   explicit DataReader(App& app) : app_(app) {}
+  absl::StatusOr<std::optional<Table>> Chunk(int64_t number) const;
+  absl::StatusOr<Table> Load(FitContext& context) const;
 
   App& app_;
   DatasetRecord record_;

@@ -11,6 +11,8 @@ namespace learnd {
 bool SweepOnce(Sql& sql, const Retention& retention);
 
 // A thread that sweeps in small transactions, between which other writes go on, until destroyed.
-std::jthread StartSweeper(Database& database, const Retention& retention);
+// It also calls `tidy` every few seconds.
+std::jthread StartSweeper(Database& database, const Retention& retention,
+                          std::function<void()> tidy);
 
 }  // namespace learnd

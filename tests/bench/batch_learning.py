@@ -3,16 +3,20 @@
 import gzip
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import FASHION_MNIST, Benchmark, Result, in_turns, serve
 from scipy.sparse import csr_matrix
 from sklearn import datasets, linear_model, metrics
+from sklearn.exceptions import ConvergenceWarning
 from sklearnex import linear_model as onedal
-
-from harness import FASHION_MNIST, Benchmark, Result, in_turns, serve
 from synthetic import FEATURES, logistic_rows, write_csv
+
+# scikit-learn's default of 100 iterations often stops before convergence.
+warnings.simplefilter("ignore", ConvergenceWarning)
 
 
 def fashion_files(part: str) -> list[object]:
@@ -31,12 +35,9 @@ def fashion_arrays(part: str) -> tuple[np.ndarray, np.ndarray]:
 def softmax(_: Path) -> Iterator[Result]:
     (x, y), test = fashion_arrays("train"), fashion_arrays("t10k")
     peer = linear_model.LogisticRegression()
-    warnings.simplefilter("ignore")  # Its default of 100 iterations stops before convergence.
     with serve() as server:
         server.learnctl("dataset", "put", "train", *fashion_files("train"))
-        ours, theirs = in_turns(
-            lambda: server.learnctl("train", "m", "dataset:train"), lambda: peer.fit(x, y)
-        )
+        ours, theirs = in_turns(lambda: server.train("train", "logistic"), lambda: peer.fit(x, y))
         peak = server.memory_mb()
         score = server.learnctl("evaluate", "m", *fashion_files("t10k"))["metrics"]
     peer_loss = metrics.log_loss(test[1], peer.predict_proba(test[0]))
@@ -52,17 +53,20 @@ def ridge(_: Path) -> Iterator[Result]:
     (x, labels), (test_x, test_y) = fashion_arrays("train"), fashion_arrays("t10k")
     y = labels.astype(np.float32)
     peer = onedal.Ridge(alpha=1.0)
-    same_penalty = ["--learner", "linear", "--set", f"l2={1 / len(y)}"]
     with serve() as server:
         server.learnctl("dataset", "put", "train", *fashion_files("train"))
+        first = server.train("train", "linear", l2=1 / len(y))
         ours, theirs = in_turns(
-            lambda: server.learnctl("train", "m", "dataset:train", *same_penalty),
+            lambda: server.train("train", "linear", l2=1 / len(y)),
             lambda: peer.fit(x, y),
             rounds=7,
         )
         rmse = server.learnctl("evaluate", "m", *fashion_files("t10k"))["metrics"]["rmse"]
-    quality = f"RMSE {rmse:.4f}, {metrics.root_mean_squared_error(test_y, peer.predict(test_x)):.4f}"
+    quality = (
+        f"RMSE {rmse:.4f}, {metrics.root_mean_squared_error(test_y, peer.predict(test_x)):.4f}"
+    )
     yield Result("Ridge, Fashion-MNIST", ours, "oneDAL", theirs, "s", 2, quality)
+    yield Result("The same, reading the data set from the store", first, "oneDAL", theirs, "s")
 
 
 def table(scratch: Path, rows: int) -> Iterator[Result]:
@@ -70,17 +74,18 @@ def table(scratch: Path, rows: int) -> Iterator[Result]:
     csv = write_csv(frame, scratch / "rows.csv")
     x, y = np.ascontiguousarray(frame[FEATURES]), frame["y"].to_numpy()
     cases = [
-        ("Logistic", ["logistic"], linear_model.LogisticRegression()),
-        ("Least squares", ["linear"], linear_model.LinearRegression()),
-        ("Lasso", ["linear", "--set", "l1=0.001"], linear_model.Lasso(alpha=0.001)),
+        ("Logistic", "logistic", {}, linear_model.LogisticRegression()),
+        ("Least squares", "linear", {}, linear_model.LinearRegression()),
+        ("Lasso", "linear", {"l1": 0.001}, linear_model.Lasso(alpha=0.001)),
     ]
     with serve(scratch / f"store{rows}") as server:
         server.learnctl("dataset", "put", "d", csv, "--target", "y")
     with serve(scratch / f"store{rows}") as server:
-        for name, recipe, peer in cases:
+        for name, learner, parameters, peer in cases:
             ours, theirs = in_turns(
-                lambda r=recipe: server.learnctl("train", "m", "dataset:d", "--learner", *r),
-                lambda p=peer: p.fit(x, y),
+                partial(server.train, "d", learner, **parameters),
+                partial(peer.fit, x, y),
+                rounds=5,
             )
             if name == "Logistic":
                 peak = server.memory_mb()
@@ -128,11 +133,11 @@ def sparse(scratch: Path) -> Iterator[Result]:
     peer = linear_model.LogisticRegression()
     with serve() as server:
         server.learnctl("dataset", "put", "d", scratch / "train.libsvm")
-        ours, theirs = in_turns(
-            lambda: server.learnctl("train", "m", "dataset:d"), lambda: peer.fit(*train)
-        )
+        ours, theirs = in_turns(lambda: server.train("d", "logistic"), lambda: peer.fit(*train))
         loss = server.learnctl("evaluate", "m", scratch / "test.libsvm")["metrics"]["log_loss"]
-    quality = f"log loss {loss:.4f}, {metrics.log_loss(y[split:], peer.predict_proba(x[split:])):.4f}"
+    quality = (
+        f"log loss {loss:.4f}, {metrics.log_loss(y[split:], peer.predict_proba(x[split:])):.4f}"
+    )
     yield Result("Logistic, 180,000 sparse rows", ours, "scikit-learn", theirs, "s", 2, quality)
 
 

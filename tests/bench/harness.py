@@ -38,6 +38,10 @@ Benchmark = Callable[[Path], Iterator[Result]]
 """Takes an empty scratch folder. A module lists its own in BENCHMARKS, by name."""
 
 
+class Timed(float):
+    """Seconds that some work measured itself."""
+
+
 class Server:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         assert process.stderr is not None
@@ -54,6 +58,12 @@ class Server:
     def learnctl(self, *arguments: object) -> Any:
         """Runs learnctl with --json and returns what it printed."""
         return run_json(self.command(*arguments))
+
+    def train(self, dataset: str, learner: str, **parameters: object) -> "Timed":
+        """Trains the model "m" on a stored data set, timing the call without a process's start."""
+        settings = [str(word) for pair in parameters.items() for word in pair]
+        load = [str(BIN / "bench_load"), "train", self.address, "m", dataset, learner, *settings]
+        return Timed(run_json(load)["seconds"])
 
     def memory_mb(self, field: str = "VmHWM") -> float:
         """The peak resident memory; or with VmRSS, the present."""
@@ -95,8 +105,8 @@ def serve(store: Path | None = None) -> Iterator[Server]:
 
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    result = work()
+    return result if isinstance(result, Timed) else time.perf_counter() - start
 
 
 def in_turns(*contestants: Callable[[], object], rounds: int = 3) -> list[float]:

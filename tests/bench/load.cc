@@ -2,6 +2,7 @@
 //
 //   bench_load empty-server
 //   bench_load predict ADDRESS MODEL vector|columns|rows SECONDS CALLS_AT_ONCE
+//   bench_load train ADDRESS MODEL DATASET LEARNER [PARAMETER VALUE]...
 //   bench_load stream ADDRESS MODEL FLOAT_FILE BATCH_ROWS [SECONDS]
 //
 // A row has the 30 numbers x0 to x29, or the vector x. FLOAT_FILE holds 32-bit floats, column
@@ -159,12 +160,26 @@ absl::Status Stream(const std::string& address, const std::string& model, const 
   return absl::OkStatus();
 }
 
+// Times the call alone, as the peers' fits are timed without Python's start-up.
+absl::Status Train(const std::vector<std::string>& words) {
+  client::TrainOptions options{{words[4]}};
+  for (size_t i = 5; i + 1 < words.size(); i += 2)
+    options.recipe.parameters[words[i]] = words[i + 1];
+  const client::Client client(words[1]);
+  RETURN_IF_ERROR(client.GetStatus().status());
+  const Stopwatch stopwatch;
+  RETURN_IF_ERROR(client.Train(words[2], client::StoredDataset{words[3]}, options).status());
+  absl::PrintF("{\"seconds\": %f}\n", stopwatch.Seconds());
+  return absl::OkStatus();
+}
+
 absl::Status Run(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "empty-server") return ServeEmpty();
   if (words.size() == 6 && words[0] == "predict") {
     return Predict(words[1], OneRowRequest(words[2], words[3]), std::stod(words[4]),
                    std::stoi(words[5]));
   }
+  if (words.size() >= 5 && words[0] == "train") return Train(words);
   if (words.size() >= 5 && words[0] == "stream") {
     return Stream(words[1], words[2], ReadFloatFile(words[3]), std::stoul(words[4]),
                   words.size() > 5 ? std::stod(words[5]) : 0);

@@ -48,7 +48,7 @@ TEST(CsvWriter, ColumnsKeepTheirLabelsWhenTheModelGainsOne) {
 TEST(JsonWriter, GivesOneDocumentWithExactLabels) {
   const auto writer = NewJsonWriter();
   std::string text = writer->Add(Classified("=\"", {"=\"", "b"}, {0.75, 0.25}));
-  text += writer->Add({{"m", 0, 9}, Table({{"prediction", Doubles({1.5, INFINITY})}})});
+  text += writer->Add({{"m", 0, 9}, Table({{"prediction", NumberColumn({1.5, INFINITY})}})});
   EXPECT_EQ(nlohmann::json::parse(text + writer->Finish()), nlohmann::json::parse(R"({
     "model": "m", "position": 9, "rows": 3, "predictions": [
       {"prediction": "=\"", "probabilities": {"=\"": 0.75, "b": 0.25}},

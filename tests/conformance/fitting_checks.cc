@@ -145,7 +145,7 @@ absl::Status LearnsNothingFromShuffledOutcomes(const Subject& subject) {
 absl::Status IgnoresRowsOfNoWeight(const Subject& subject) {
   const auto weighted = [](Dataset data, double weight) {
     const std::vector<double> weights(data.table.rows(), weight);
-    data.table = WithColumn(data.table, "importance", Doubles(weights));
+    data.table = WithColumn(data.table, "importance", NumberColumn(weights));
     data.use.roles[kWeightRole] = "importance";
     return data;
   };

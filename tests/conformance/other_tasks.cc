@@ -29,7 +29,7 @@ Dataset Make(size_t rows, uint64_t seed) {
   Random random(seed);
   std::vector<double> x(rows);
   for (double& value : x) value = random.Normal() + (random.Below(2) == 0 ? -5 : 9);
-  return WithRoles({{"x", Doubles(x)}}, {});
+  return WithRoles({{"x", NumberColumn(x)}}, {});
 }
 
 std::pair<const char*, double> Nearest(double x, const Means& means) {
@@ -53,7 +53,7 @@ Table Predict(const Table& rows, const Means& means) {
     clusters.Add(cluster);
     distances.push_back(std::isfinite(distance) ? distance : 0);
   }
-  return Table({{"cluster", std::move(clusters).Finish()}, {"distance", Doubles(distances)}});
+  return Table({{"cluster", std::move(clusters).Finish()}, {"distance", NumberColumn(distances)}});
 }
 
 double Score(const Table& predictions, const Dataset& /*truth*/, size_t row) {
@@ -81,7 +81,7 @@ Dataset Make(size_t rows, uint64_t seed) {
   }
   return WithRoles({{"user", std::move(users).Finish()},
                     {"item", std::move(items).Finish()},
-                    {"rating", Doubles(ratings)}},
+                    {"rating", NumberColumn(ratings)}},
                    {"user", "item", "rating"});
 }
 
@@ -109,9 +109,9 @@ Table Predict(const Table& rows, const Means& means) {
     }
     offsets.push_back(scores.size());
   }
-  return Table({{"prediction", Doubles(ratings)},
+  return Table({{"prediction", NumberColumn(ratings)},
                 {"items", Column::Lists(offsets, std::move(items).Finish())},
-                {"scores", Column::Lists(offsets, Doubles(scores))}});
+                {"scores", Column::Lists(offsets, NumberColumn(scores))}});
 }
 
 double Score(const Table& predictions, const Dataset& truth, size_t row) {
@@ -196,11 +196,11 @@ Dataset Make(size_t rows, uint64_t seed) {
     actions.Add(kActions[action]);
     rewards.push_back((contexts.back() > 0) == (action == 1) ? 1 : 0);
   }
-  return WithRoles({{"context", Doubles(contexts)},
-                    {"seed", Doubles(seeds)},
+  return WithRoles({{"context", NumberColumn(contexts)},
+                    {"seed", NumberColumn(seeds)},
                     {"action", std::move(actions).Finish()},
-                    {"reward", Doubles(rewards)},
-                    {"propensity", Doubles(std::vector<double>(rows, 0.5))}},
+                    {"reward", NumberColumn(rewards)},
+                    {"propensity", NumberColumn(std::vector<double>(rows, 0.5))}},
                    {"seed", "action", "reward", "propensity"});
 }
 
@@ -223,7 +223,8 @@ Table Predict(const Table& rows, const Means& means) {
     actions.Add(kActions[move != explore ? 1 : 0]);
     propensities.push_back(explore ? 0.1 : 0.9);
   }
-  return Table({{"action", std::move(actions).Finish()}, {"propensity", Doubles(propensities)}});
+  return Table(
+      {{"action", std::move(actions).Finish()}, {"propensity", NumberColumn(propensities)}});
 }
 
 double Score(const Table& predictions, const Dataset& truth, size_t row) {

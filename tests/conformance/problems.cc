@@ -38,10 +38,10 @@ Draw DrawTable(size_t rows, Random& random) {
     draw.signal.push_back(0.7 * size.back() - (price.back() - 500) / 200 + 0.4 * flag.back() - 1 +
                           0.4 * static_cast<double>(colour + remark));
   }
-  draw.columns = {{"size", Doubles(size)},
+  draw.columns = {{"size", NumberColumn(size)},
                   {"colour", std::move(colours).Finish()},
-                  {"price", Doubles(price)},
-                  {"flag", Doubles(flag)},
+                  {"price", NumberColumn(price)},
+                  {"flag", NumberColumn(flag)},
                   {"remark", Column::Text(remarks)}};
   return draw;
 }
@@ -81,7 +81,8 @@ Dataset Supervised(size_t rows, uint64_t seed) {
     if (Classes == 2) labels.Add(noisy > 0 ? "yes" : "no");
     if (Classes == 3) labels.Add(noisy > 0.5 ? "high" : noisy < -0.5 ? "low" : "middle");
   }
-  draw.columns.push_back({"outcome", Classes == 0 ? Doubles(amounts) : std::move(labels).Finish()});
+  draw.columns.push_back(
+      {"outcome", Classes == 0 ? NumberColumn(amounts) : std::move(labels).Finish()});
   return WithTarget(Table(draw.columns), "outcome");
 }
 

@@ -19,7 +19,7 @@ Table Line(size_t rows) {
     x.push_back(static_cast<double>(row * 37 % 1000) / 10);
     y.push_back(2 * x.back() + 1);
   }
-  return Table({{"x", Doubles(x)}, {"y", Doubles(y)}});
+  return Table({{"x", NumberColumn(x)}, {"y", NumberColumn(y)}});
 }
 
 TEST(ClientLibrary, LargeTablesTravelInChunksAndLeaveNothingBehind) {

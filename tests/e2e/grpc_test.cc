@@ -225,7 +225,7 @@ TEST_F(Grpc, ADefaultClientTrainsOn200MegabytesAndExportsAModelOf50) {
   for (float& value : values) value = static_cast<float>(random.Uniform());
   const Table rows = ExampleRows(kRows);
   const Table chunk({{"v", Column::Vectors(Buffer<float>(values), kWidth)},
-                     
+
                      {"y", *rows.Find("y")}});
   v1::PutDatasetRequest request;
   request.set_name("large");
@@ -247,8 +247,9 @@ TEST_F(Grpc, ADefaultClientTrainsOn200MegabytesAndExportsAModelOf50) {
       100 * kRows);
 
   constexpr size_t kWide = 1 << 20;
-  const Table wide({{"v", Column::Vectors(Buffer<uint8_t>(std::vector<uint8_t>(2 * kWide, 1)), kWide)},
-                    {"y", Column::Categories({0, 1}, {"a", "b"})}});
+  const Table wide(
+      {{"v", Column::Vectors(Buffer<uint8_t>(std::vector<uint8_t>(2 * kWide, 1)), kWide)},
+       {"y", Column::Categories({0, 1}, {"a", "b"})}});
   Must(Train("wide", wide, {"naive_bayes"}));
   grpc::ClientContext export_context;
   const auto download =

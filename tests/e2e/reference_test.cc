@@ -11,15 +11,18 @@ using Reference = ServedTest;
 
 TEST_F(Reference, TheLearnersPageMatchesTheDeclarations) {
   std::string page =
-      "# Learners\n\nThis page is generated from the declarations, as `learnctl learners` is. Set a "
+      "# Learners\n\nThis page is generated from the declarations, as `learnctl learners` is. Set "
+      "a "
       "parameter with\n`--set NAME=VALUE`.\n";
   for (const client::LearnerInfo& learner : Must(Client().ListLearners())) {
-    absl::StrAppend(&page, "\n## ", learner.name, "\n\n", learner.summary, "\n\nTasks: ",
-                    absl::StrJoin(learner.tasks, ", "), learner.online ? ". Learns online." : ".",
+    absl::StrAppend(&page, "\n## ", learner.name, "\n\n", learner.summary,
+                    "\n\nTasks: ", absl::StrJoin(learner.tasks, ", "),
+                    learner.online ? ". Learns online." : ".",
                     "\n\n| Parameter | Default | Values | |\n| --- | --- | --- | --- |\n");
     for (const auto& [name, type, default_value, allowed, help] : learner.parameters) {
-      absl::StrAppend(&page, "| `", name, "` | ", default_value, " | ", allowed.empty() ? type : allowed,
-                      " | ", absl::StrReplaceAll(help, {{"|", "\\|"}, {"<", "\\<"}, {"*", "\\*"}}), " |\n");
+      absl::StrAppend(
+          &page, "| `", name, "` | ", default_value, " | ", allowed.empty() ? type : allowed, " | ",
+          absl::StrReplaceAll(help, {{"|", "\\|"}, {"<", "\\<"}, {"*", "\\*"}}), " |\n");
     }
   }
   const std::string path = BuiltProgram("../../../docs/learners.md");

@@ -8,7 +8,7 @@
 
 namespace learnd {
 
-inline Column Doubles(std::vector<double> values) {
+inline Column NumberColumn(std::vector<double> values) {
   return Column::Numbers(Buffer<double>(std::move(values)));
 }
 

@@ -33,7 +33,8 @@ CoefficientTable::CoefficientTable(const MatrixLegend& legend, std::span<const d
   size_t bytes = 0;
   size_t kept = 0;
   for (const std::string& name : legend.encoder.Names(legend.inputs, columns_)) {
-    bytes += objects * (Json(name).dump(-1, ' ', false, Json::error_handler_t::replace).size() + 32);
+    bytes +=
+        objects * (Json(name).dump(-1, ' ', false, Json::error_handler_t::replace).size() + 32);
     kept += bytes <= kMostBytes;
   }
   columns_.resize(kept);

@@ -97,9 +97,9 @@ absl::StatusOr<Optimum> LinearSettings::Minimise(const Matrix& x, const Targets&
   }
 
   const size_t features = x.shape().features();
-  const bool by_coordinates = solver == "coordinate" ||
-                              (solver == "auto" && l1 > 0 && outputs == 1 &&
-                               features <= kFewFeatures / (objective.quadratic() ? 1 : 4));
+  const bool by_coordinates =
+      solver == "coordinate" || (solver == "auto" && l1 > 0 && outputs == 1 &&
+                                 features <= kFewFeatures / (objective.quadratic() ? 1 : 4));
   if (by_coordinates) RETURN_IF_ERROR(CheckGramFits(x, "coordinate"));
   auto* minimise = by_coordinates ? MinimiseByCoordinateDescent : MinimiseByLbfgs;
   if (IsGradientDescent(solver)) {

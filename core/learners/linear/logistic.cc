@@ -99,16 +99,18 @@ std::vector<double> PriorScores(const Targets& targets, Loss loss) {
   if (counts.size() == 2) return {std::log(counts[1] / counts[0])};
   const auto labels = static_cast<double>(counts.size());
   const double total = static_cast<double>(targets.classes.size()) + 0.5 * labels;
-  double mean = 0;
   for (double& count : counts) {
     count = std::log(loss == Loss::kSoftmax ? count : count / (total - count));
-    mean += count / labels;
-  }
-  // Softmax ignores a common shift; by convention its intercepts add up to 0.
-  if (loss == Loss::kSoftmax) {
-    for (double& score : counts) score -= mean;
   }
   return counts;
+}
+
+// Softmax ignores a common shift; by convention its intercepts add up to 0.
+void CentreIntercepts(MatrixShape shape, size_t labels, Doubles& w) {
+  double mean = 0;
+  for (size_t k = 0; k < labels; ++k)
+    mean += w[shape.Coefficient(shape.constant(), k, labels)] / labels;
+  for (size_t k = 0; k < labels; ++k) w[shape.Coefficient(shape.constant(), k, labels)] -= mean;
 }
 
 class LogisticLearner final : public MatrixLearner {
@@ -139,6 +141,7 @@ class LogisticLearner final : public MatrixLearner {
     ASSIGN_OR_RETURN(Optimum optimum,
                      settings_.Minimise(x, targets, loss, PriorScores(targets, loss), default_l2,
                                         context, notes));
+    if (loss == Loss::kSoftmax) CentreIntercepts(x.shape(), labels, optimum.w);
     return std::make_unique<LogisticPredictor>(std::move(optimum.w), labels, one_versus_all_,
                                                threshold_);
   }

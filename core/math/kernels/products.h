@@ -11,7 +11,8 @@ namespace learnd::kernels {
 LEARND_KERNEL double Dot(const double* a, const double* b, size_t size);
 
 // a . (b - c).
-LEARND_KERNEL double DotWithDifference(const double* a, const double* b, const double* c, size_t size);
+LEARND_KERNEL double DotWithDifference(const double* a, const double* b, const double* c,
+                                       size_t size);
 
 // The largest |a[i] b[i]|.
 LEARND_KERNEL double LargestProduct(const double* a, const double* b, size_t size);
@@ -27,8 +28,9 @@ LEARND_KERNEL void Multiply(const RowBlock& block, const double* coefficients, s
 LEARND_KERNEL void AddTransposedProduct(const RowBlock& block, const double* slopes, size_t outputs,
                                         double* coefficients);
 
-// The lower triangle of `gram`, a row-major square of side columns(), += X' diag(weights) X. Entries
-// above the diagonal may change. Null weights are all 1; others need `scratch` for the dense rows.
+// The lower triangle of `gram`, a row-major square of side columns(), += X' diag(weights) X.
+// Entries above the diagonal may change. Null weights are all 1; others need `scratch` for the
+// dense rows.
 LEARND_KERNEL void AddGram(const RowBlock& block, const double* weights, double* scratch,
                            double* gram);
 

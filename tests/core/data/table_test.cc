@@ -1,24 +1,14 @@
 #include <cmath>
 
-#include "core/data/builders.h"
 #include "core/data/concatenate.h"
 #include "core/data/convert.h"
 #include "tests/support/status.h"
+#include "tests/support/tables.h"
 
 namespace learnd {
 namespace {
 
 using testing::ElementsAre;
-
-Column Doubles(std::vector<double> values) {
-  return Column::Numbers(Buffer<double>(std::move(values)));
-}
-
-Column Words(const std::vector<std::string>& words) {
-  CategoryBuilder builder;
-  for (const std::string& word : words) builder.Add(word);
-  return std::move(builder).Finish();
-}
 
 std::vector<std::string> Cells(const Column& column) {
   const Column text = Must(Convert(column, {"", ColumnType::kText}));
@@ -31,7 +21,7 @@ Table One(const std::string& name, const Column& column) { return Table({{name, 
 
 TEST(Column, SlicesAndSelectionsCompose) {
   const Column view =
-      Doubles({0, 1, 2, 3, 4, 5}).Slice(1, 6).Select({4, 0, 2, 2}).Slice(1, 4).Select({2, 0});
+      NumberColumn({0, 1, 2, 3, 4, 5}).Slice(1, 6).Select({4, 0, 2, 2}).Slice(1, 4).Select({2, 0});
   EXPECT_THAT(Cells(view), ElementsAre("3", "1"));
 }
 
@@ -52,26 +42,26 @@ TEST(Column, EveryTypeHasMissingCells) {
 }
 
 TEST(Table, RefusesRepeatedNamesAndRaggedColumns) {
-  EXPECT_TRUE(IsInvalid(Table::Checked({{"a", Doubles({1})}, {"a", Doubles({2})}}),
+  EXPECT_TRUE(IsInvalid(Table::Checked({{"a", NumberColumn({1})}, {"a", NumberColumn({2})}}),
                         "two columns named \"a\""));
-  EXPECT_TRUE(
-      IsInvalid(Table::Checked({{"a", Doubles({1})}, {"b", Doubles({2, 3})}}), "\"b\" has 2 rows"));
+  EXPECT_TRUE(IsInvalid(Table::Checked({{"a", NumberColumn({1})}, {"b", NumberColumn({2, 3})}}),
+                        "\"b\" has 2 rows"));
 }
 
 TEST(Convert, NumbersBecomeTheirShortestTextAtTheirOwnPrecision) {
-  EXPECT_THAT(Cells(Doubles({1, -0.0, 0.1, 1e6, 1e300, NAN})),
+  EXPECT_THAT(Cells(NumberColumn({1, -0.0, 0.1, 1e6, 1e300, NAN})),
               ElementsAre("1", "0", "0.1", "1000000", "1e+300", ""));
   EXPECT_THAT(Cells(Column::Numbers(Buffer<float>{0.1F})), ElementsAre("0.1"));
 }
 
 TEST(Convert, AWordAmongNumbersIsNamedWithItsRow) {
-  EXPECT_THAT(Cells(Must(Convert(Words({"+1.50", ""}), {"price"}))), ElementsAre("1.5", ""));
-  EXPECT_TRUE(IsInvalid(Convert(Words({"1", "12O000"}), {"price"}),
+  EXPECT_THAT(Cells(Must(Convert(Labels({"+1.50", ""}), {"price"}))), ElementsAre("1.5", ""));
+  EXPECT_TRUE(IsInvalid(Convert(Labels({"1", "12O000"}), {"price"}),
                         "row 2, column \"price\": \"12O000\" is not a number"));
 }
 
 TEST(Bind, OrdersByNameAndSuggestsASimilarColumn) {
-  const Table table({{"Tenure (months)", Doubles({1})}, {"age", Doubles({2})}});
+  const Table table({{"Tenure (months)", NumberColumn({1})}, {"age", NumberColumn({2})}});
   EXPECT_EQ(Must(Bind(table, Schema{{"age"}})).column(0).number(0), 2);
   EXPECT_EQ(Bind(table, Schema{{"tenure"}}).status().message(),
             "needs column \"tenure\"; the data has \"Tenure (months)\"");
@@ -81,25 +71,25 @@ TEST(Bind, OrdersByNameAndSuggestsASimilarColumn) {
 
 TEST(Concatenate, WidensNumbersAndMergesDictionaries) {
   const std::vector<Table> parts = {
-      Table({{"n", Column::Numbers(Buffer<uint8_t>{7})}, {"w", Words({"b"})}}),
-      Table({{"w", Words({"a", "b"})}, {"n", Doubles({0.1, 2})}}),
-      Table({{"n", Column::Numbers(Buffer<uint8_t>{9})}, {"w", Words({""})}})};
+      Table({{"n", Column::Numbers(Buffer<uint8_t>{7})}, {"w", Labels({"b"})}}),
+      Table({{"w", Labels({"a", "b"})}, {"n", NumberColumn({0.1, 2})}}),
+      Table({{"n", Column::Numbers(Buffer<uint8_t>{9})}, {"w", Labels({""})}})};
   const Table all = Must(Concatenate(parts));
   EXPECT_THAT(Cells(*all.Find("n")), ElementsAre("7", "0.1", "2", "9"));
   EXPECT_THAT(Cells(*all.Find("w")), ElementsAre("b", "a", "b", ""));
 }
 
 TEST(Concatenate, APartOfMissingCellsDoesNotDecideTheType) {
-  const std::vector<Table> parts = {One("c", Doubles({NAN})), One("c", Words({"x"}))};
+  const std::vector<Table> parts = {One("c", NumberColumn({NAN})), One("c", Labels({"x"}))};
   EXPECT_THAT(Cells(Must(Concatenate(parts)).column(0)), ElementsAre("", "x"));
 }
 
 TEST(Concatenate, RefusesPartsWithOtherColumns) {
-  const Table both({{"a", Doubles({1})}, {"b", Doubles({1})}});
-  EXPECT_TRUE(
-      IsInvalid(Concatenate(std::vector{both, One("a", Doubles({1}))}), "\"b\" is only in some"));
-  EXPECT_TRUE(
-      IsInvalid(Concatenate(std::vector{One("a", Doubles({1})), both}), "\"b\" is only in some"));
+  const Table both({{"a", NumberColumn({1})}, {"b", NumberColumn({1})}});
+  EXPECT_TRUE(IsInvalid(Concatenate(std::vector{both, One("a", NumberColumn({1}))}),
+                        "\"b\" is only in some"));
+  EXPECT_TRUE(IsInvalid(Concatenate(std::vector{One("a", NumberColumn({1})), both}),
+                        "\"b\" is only in some"));
 }
 
 TEST(Quoted, EscapesControlCharactersAndCutsBetweenCharacters) {

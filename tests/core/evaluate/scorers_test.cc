@@ -35,7 +35,7 @@ Table Binary(const std::vector<double>& p_of_1) {
 Dataset Truth(const Column& target, const std::vector<double>& weights = {}) {
   Dataset truth = WithTarget(Table({{"y", target}}), "y");
   if (weights.empty()) return truth;
-  truth.table = WithColumn(truth.table, "w", Doubles(weights));
+  truth.table = WithColumn(truth.table, "w", NumberColumn(weights));
   truth.use.roles[kWeightRole] = "w";
   return truth;
 }
@@ -60,8 +60,8 @@ std::map<std::string, double> Values(const absl::StatusOr<Metrics>& metrics) {
 auto Is(const std::string& name, double value) { return Pair(name, DoubleNear(value, 1e-12)); }
 
 const Table kBinary = Binary({.9, .4, .4, .7, .7, .1, .2, .4});
-const Column kBinaryTruth = Doubles({1, 0, 1, 1, 0, 0, 1, 0});
-const Table kAmounts({{kPredictionColumn, Doubles({2.5, 0, 2, 8})}});
+const Column kBinaryTruth = NumberColumn({1, 0, 1, 1, 0, 0, 1, 0});
+const Table kAmounts({{kPredictionColumn, NumberColumn({2.5, 0, 2, 8})}});
 
 TEST(ClassificationScorer, MatchesReferenceValuesWithTies) {
   for (const bool streaming : {false, true}) {
@@ -128,7 +128,7 @@ TEST(ClassificationScorer, TakesAnotherPositiveLabel) {
 }
 
 TEST(ClassificationScorer, LeavesOutWhatIsUndefinedAndKeepsLogLossFinite) {
-  EXPECT_THAT(Values(Score(ClassificationTask(), Binary({0, 0}), Truth(Doubles({1, 1})))),
+  EXPECT_THAT(Values(Score(ClassificationTask(), Binary({0, 0}), Truth(NumberColumn({1, 1})))),
               UnorderedElementsAre(Is("accuracy", 0), Is("recall", 0), Is("f1", 0),
                                    Is("log_loss", -std::log(1e-15))));
 }
@@ -153,7 +153,7 @@ TEST(ClassificationScorer, StreamingAgreesWithExactScoresAtAnyConfidence) {
       probabilities.push_back(Sigmoid(confidence * (labels.back() - 0.5 + random.Normal())));
     }
     const auto score = [&](bool streaming) {
-      return Values(Score(ClassificationTask(), Binary(probabilities), Truth(Doubles(labels)),
+      return Values(Score(ClassificationTask(), Binary(probabilities), Truth(NumberColumn(labels)),
                           {streaming}, 1000));
     };
     EXPECT_NEAR(score(true).at("auc"), score(false).at("auc"), 5e-4);
@@ -168,14 +168,15 @@ TEST(ClassificationScorer, StreamingAgreesWithExactScoresAtAnyConfidence) {
 
 TEST(RegressionScorer, MatchesReferenceValuesWithWeights) {
   EXPECT_THAT(
-      Values(Score(RegressionTask(), kAmounts, Truth(Doubles({3, -.5, 2, 7}), {1, 2, 3, .5}))),
+      Values(Score(RegressionTask(), kAmounts, Truth(NumberColumn({3, -.5, 2, 7}), {1, 2, 3, .5}))),
       UnorderedElementsAre(Is("rmse", 0.4385290096535146), Is("mae", 4.0 / 13),
                            Is("r2", 0.9512743628185907)));
 }
 
 TEST(RegressionScorer, LosesNoDigitsToAnOffset) {
-  const Table predictions({{kPredictionColumn, Doubles({1e12 + 1, 1e12 + 2, 1e12 + 3, 1e12 + 5})}});
-  const Dataset truth = Truth(Doubles({1e12 + 1, 1e12 + 2, 1e12 + 3, 1e12 + 4}));
+  const Table predictions(
+      {{kPredictionColumn, NumberColumn({1e12 + 1, 1e12 + 2, 1e12 + 3, 1e12 + 5})}});
+  const Dataset truth = Truth(NumberColumn({1e12 + 1, 1e12 + 2, 1e12 + 3, 1e12 + 4}));
   EXPECT_DOUBLE_EQ(Values(Score(RegressionTask(), predictions, truth)).at("r2"), 0.8);
 }
 
@@ -183,14 +184,14 @@ TEST(RegressionScorer, HandlesOddTargets) {
   const auto score = [](const Column& target) {
     return Score(RegressionTask(), kAmounts, Truth(target));
   };
-  EXPECT_FALSE(Values(score(Doubles({.1, .1, .1, .1}))).contains("r2"));
+  EXPECT_FALSE(Values(score(NumberColumn({.1, .1, .1, .1}))).contains("r2"));
   EXPECT_EQ(Must(score(Labels({"1", "", "2.5", "3"}))).rows, 3);
   EXPECT_TRUE(IsInvalid(score(Labels({"1", "x", "2", "3"})), "\"x\" is not a number"));
-  EXPECT_TRUE(IsInvalid(score(Doubles({1, INFINITY, 2, 3})), "infinite"));
+  EXPECT_TRUE(IsInvalid(score(NumberColumn({1, INFINITY, 2, 3})), "infinite"));
 }
 
 TEST(Baselines, PredictTheWeightedSharesOrMean) {
-  const Dataset training = Truth(Doubles({10, 2, 10}), {1, 6, 1});
+  const Dataset training = Truth(NumberColumn({10, 2, 10}), {1, 6, 1});
   const Table shares = Must(ClassificationTask().baseline(training, kAmounts));
   EXPECT_EQ(shares.Find(kPredictionColumn)->text(3), "2");
   EXPECT_EQ(shares.Find(kProbabilitiesColumn)->number(3, 1), 0.25);

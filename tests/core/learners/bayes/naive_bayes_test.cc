@@ -17,9 +17,9 @@ Table Labelled(const Table& features) {
   return WithColumn(features, "y", Labels({"a", "a", "a", "a", "b", "b", "b", "b", "b"}));
 }
 
-const Table kGaussian = Labelled(Table({{"u", Doubles({1, 2, 3.5, .5, 2.5, 4, 5.5, 3, 6})},
-                                        {"v", Doubles({10, 14, 9, 15, 8, 13, 7, 12, 6})}}));
-const Table kGaussianQueries({{"u", Doubles({3, .25})}, {"v", Doubles({11, 20})}});
+const Table kGaussian = Labelled(Table({{"u", NumberColumn({1, 2, 3.5, .5, 2.5, 4, 5.5, 3, 6})},
+                                        {"v", NumberColumn({10, 14, 9, 15, 8, 13, 7, 12, 6})}}));
+const Table kGaussianQueries({{"u", NumberColumn({3, .25})}, {"v", NumberColumn({11, 20})}});
 
 // Both in a batch and from a stream, the probabilities of "a" for two `queries` are these.
 void ExpectProbabilities(const Recipe& recipe, const Table& rows, const Table& queries,
@@ -35,14 +35,14 @@ TEST(NaiveBayes, IsGaussianForNumbers) {
 }
 
 TEST(NaiveBayes, TakesRowWeights) {
-  const Table weighted = WithColumn(kGaussian, "w", Doubles({1, 2, 1, .5, 1, 3, 1, 1, 2}));
+  const Table weighted = WithColumn(kGaussian, "w", NumberColumn({1, 2, 1, .5, 1, 3, 1, 1, 2}));
   ExpectProbabilities(Bayes(), weighted, kGaussianQueries, 0.481120615963, 0.981946997058);
 }
 
 TEST(NaiveBayes, TakesPriors) {
   ExpectProbabilities(Bayes({{"priors", "b:1,a:9"}}), kGaussian, kGaussianQueries, 0.915586270347,
                       0.999772833607);
-  const Table blank({{"u", Doubles({NAN, NAN})}, {"v", Doubles({NAN, NAN})}});
+  const Table blank({{"u", NumberColumn({NAN, NAN})}, {"v", NumberColumn({NAN, NAN})}});
   ExpectProbabilities(Bayes({{"priors", "uniform"}}), kGaussian, blank, 0.5, 0.5);
   ExpectProbabilities(Bayes(), kGaussian, blank, 4.0 / 9, 4.0 / 9);
   EXPECT_TRUE(IsInvalid(Stream::Fit(Bayes({{"priors", "a:1,B:1"}}), kGaussian), "label \"b\""));
@@ -50,14 +50,14 @@ TEST(NaiveBayes, TakesPriors) {
 }
 
 TEST(NaiveBayes, IsBernoulliForZerosAndOnes) {
-  const Table rows = Labelled(Table(
-      {{"u", Doubles({1, 1, 0, 1, 0, 0, 1, 0, 0})}, {"v", Doubles({0, 0, 0, 0, 1, 1, 0, 1, 0})}}));
-  const Table queries({{"u", Doubles({1, 0})}, {"v", Doubles({1, 0})}});
+  const Table rows = Labelled(Table({{"u", NumberColumn({1, 1, 0, 1, 0, 0, 1, 0, 0})},
+                                     {"v", NumberColumn({0, 0, 0, 0, 1, 1, 0, 1, 0})}}));
+  const Table queries({{"u", NumberColumn({1, 0})}, {"v", NumberColumn({1, 0})}});
   ExpectProbabilities(Bayes({{"smoothing", "0.5"}}), rows, queries, 0.277456647399, 0.408703878903);
 }
 
 TEST(NaiveBayes, BecomesGaussianWhenAnotherValueComes) {
-  const Table rows = Labelled(Table({{"u", Doubles({1, 1, 0, 1, 0, 0, 1, 0, 3})}}));
+  const Table rows = Labelled(Table({{"u", NumberColumn({1, 1, 0, 1, 0, 0, 1, 0, 3})}}));
   const Stream gaussian = Stream::Of(Bayes({{"numbers", "gaussian"}}), rows);
   ExpectProbabilities(Bayes(), rows, rows.Slice(1, 3), gaussian.Probability(rows, 1, 0),
                       gaussian.Probability(rows, 2, 0));
@@ -93,8 +93,8 @@ TEST(NaiveBayes, RefusesANegativeCountAndForgetsItsFeatures) {
 TEST(NaiveBayes, DoesNotDependOnAColumnsUnitsOrOffset) {
   std::vector<double> u;
   for (size_t row = 0; row < 9; ++row) u.push_back(1.7e12 + 4 * kGaussian.column(0).number(row));
-  const Table queries = WithColumn(kGaussianQueries, "u", Doubles({1.7e12 + 12, 1.7e12 + 1}));
-  const Stream stream = Stream::Of(Bayes(), WithColumn(kGaussian, "u", Doubles(u)));
+  const Table queries = WithColumn(kGaussianQueries, "u", NumberColumn({1.7e12 + 12, 1.7e12 + 1}));
+  const Stream stream = Stream::Of(Bayes(), WithColumn(kGaussian, "u", NumberColumn(u)));
   EXPECT_NEAR(stream.Probability(queries, 0, 0), 0.490867616251, 1e-4);
 }
 

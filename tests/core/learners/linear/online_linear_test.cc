@@ -35,8 +35,9 @@ struct Generated {
         y.push_back(3 + margin + random.Normal());
       }
     }
-    std::vector<NamedColumn> columns = {{"y", Doubles(y)}};
-    for (size_t i = 0; i < width; ++i) columns.push_back({absl::StrCat("x", i), Doubles(x[i])});
+    std::vector<NamedColumn> columns = {{"y", NumberColumn(y)}};
+    for (size_t i = 0; i < width; ++i)
+      columns.push_back({absl::StrCat("x", i), NumberColumn(x[i])});
     table = Table(columns);
     metric = outcome == Outcome::kLabel ? "log_loss" : "rmse";
     if (outcome == Outcome::kAmount) best_loss = 1;
@@ -47,7 +48,7 @@ struct Generated {
     std::vector<double> values(table.rows());
     const Column& column = *table.Find(name);
     for (size_t row = 0; row < values.size(); ++row) values[row] = change(row, column.number(row));
-    return WithColumn(table, name, Doubles(values));
+    return WithColumn(table, name, NumberColumn(values));
   }
   double RunningLoss(const Table& rows, const Settings& settings = {}) const {
     return Stream::Of(Linear(settings), rows).Running(metric);
@@ -95,7 +96,7 @@ TEST_P(BothTasks, AnUnscaledColumnOrAUnixTimeCostsUnderOnePercent) {
   for (const Table& rows : {data.Changed("x0", [](size_t, double x) { return x * 1e9; }),
                             data.Changed("x0", [](size_t, double x) { return x * 1e-42; }),
                             data.Changed("x0", [](size_t, double x) { return x + 1.7e9; }),
-                            WithColumn(data.table, "time", Doubles(times))}) {
+                            WithColumn(data.table, "time", NumberColumn(times))}) {
     EXPECT_NEAR(data.RunningLoss(rows), plain, 0.01 * plain);
   }
 }
@@ -134,7 +135,7 @@ TEST_P(BothTasks, StaysAccurateOverTenMillionRows) {
 TEST_P(BothTasks, DependsOnlyOnTheRatiosOfWeights) {
   const Generated data(GetParam(), 3000, 3);
   const auto coefficient = [&](double weight) {
-    const Column weights = Doubles(std::vector<double>(3000, weight));
+    const Column weights = NumberColumn(std::vector<double>(3000, weight));
     return Coefficient(Stream::Of(Linear(), WithColumn(data.table, "w", weights)), "x0");
   };
   EXPECT_NEAR(coefficient(1e6), coefficient(1e-3), 1e-3);
@@ -152,8 +153,9 @@ TEST(OnlineLinear, WeightsCountAsRepeatedRows) {
     y.push_back(static_cast<double>(random.Below(2)));
     w.push_back(y.back() == 1 ? 9 : 1);
   }
-  const Table rows(
-      {{"x", Doubles(std::vector<double>(y.size(), 1))}, {"y", Doubles(y)}, {"w", Doubles(w)}});
+  const Table rows({{"x", NumberColumn(std::vector<double>(y.size(), 1))},
+                    {"y", NumberColumn(y)},
+                    {"w", NumberColumn(w)}});
   EXPECT_NEAR(Stream::Of(Linear(), rows).Probability(rows, 0, 1), 0.9, 0.02);
   const Table amount = Must(Stream::Of(Linear({{"task", "regression"}}), rows).Predict(rows));
   EXPECT_NEAR(amount.column(0).number(0), 0.9, 0.03);
@@ -174,10 +176,10 @@ TEST(OnlineLinear, DescribesCoefficientsInTheUnitsOfTheInput) {
     y.push_back(5000 + 30 * area.back() + (towns.back() == "Ely" ? 400 : 0) - 0.2 * extra +
                 10 * random.Normal());
   }
-  const Table rows({{"area", Doubles(area)},
+  const Table rows({{"area", NumberColumn(area)},
                     {"town", Labels(towns)},
                     {"extras", std::move(extras).Finish()},
-                    {"y", Doubles(y)}});
+                    {"y", NumberColumn(y)}});
   const Stream stream = Stream::Of(Linear(), rows);
   EXPECT_NEAR(Coefficient(stream, "area"), 30, 0.1);
   EXPECT_NEAR(Coefficient(stream, "extras[17]"), -0.2, 0.002);
@@ -185,7 +187,7 @@ TEST(OnlineLinear, DescribesCoefficientsInTheUnitsOfTheInput) {
 
   // Far outside the data, the coefficients still say what Predict does.
   const Table far(
-      {{"area", Doubles({1000})}, {"town", Labels({"Ely"})}, {"extras", Doubles({NAN})}});
+      {{"area", NumberColumn({1000})}, {"town", Labels({"Ely"})}, {"extras", NumberColumn({NAN})}});
   EXPECT_NEAR(Must(stream.Predict(far)).column(0).number(0),
               Coefficient(stream, "intercept") + 1000 * Coefficient(stream, "area") +
                   Coefficient(stream, "town=Ely"),
@@ -225,7 +227,7 @@ TEST(OnlineLinear, LearnsACurveFarFromTheOrigin) {
   EXPECT_NEAR(Coefficient(stream, "x0"), 2 - 6 * 2000, 200);
 }
 
-const Table kThreeRows({{"x", Doubles({2, -1, 0.5})}, {"y", Doubles({3, 0.5, -1})}});
+const Table kThreeRows({{"x", NumberColumn({2, -1, 0.5})}, {"y", NumberColumn({3, 0.5, -1})}});
 
 TEST(OnlineLinear, SgdIsTheTextbookRule) {
   const Stream stream = Stream::Of(

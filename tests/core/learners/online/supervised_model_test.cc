@@ -17,7 +17,7 @@ const Recipe kLinear{"online_linear"};
 Table Rows(const Column& targets) {
   std::vector<double> x(targets.rows());
   for (size_t row = 0; row < x.size(); ++row) x[row] = static_cast<double>(row % 5);
-  return Table({{"x", Doubles(x)}, {"y", targets}});
+  return Table({{"x", NumberColumn(x)}, {"y", targets}});
 }
 
 auto Refused(size_t row, const std::string& words) { return FieldsAre(row, HasSubstr(words)); }
@@ -70,9 +70,9 @@ TEST_P(OnlineLearners, StopAtTheLimitOfLabels) {
 }
 
 TEST_P(OnlineLearners, RefuseBadWeightsAndNumbersWithTheReason) {
-  const Table rows({{"x", Doubles({1, 2, 3, -INFINITY, 1e300, 6})},
+  const Table rows({{"x", NumberColumn({1, 2, 3, -INFINITY, 1e300, 6})},
                     {"y", Labels({"a", "b", "c", "d", "e", "f"})},
-                    {"w", Doubles({-1, NAN, 0, 1, 1, 2})}});
+                    {"w", NumberColumn({-1, NAN, 0, 1, 1, 2})}});
   Stream stream = Must(Stream::Start(With(), rows));
   EXPECT_THAT(stream.Learn(rows).refused,
               ElementsAre(Refused(0, "weight"), Refused(1, "weight"), Refused(2, "weight is 0"),
@@ -111,7 +111,7 @@ INSTANTIATE_TEST_SUITE_P(All, OnlineLearners, testing::Values("online_linear", "
 TEST(SupervisedOnlineModel, RefusesTargetsThatShowAGuessedTaskWrong) {
   std::vector<double> targets = {0, 1, 0, 1, 2.5};
   for (int count = 2; count <= 20; ++count) targets.push_back(count);
-  const Table rows = Rows(Doubles(targets));
+  const Table rows = Rows(NumberColumn(targets));
   EXPECT_THAT(Must(Stream::Start(kLinear, rows.Slice(0, 4))).Learn(rows).refused,
               ElementsAre(Refused(4, "--set task=regression"), Refused(23, "\"20\" does not fit")));
   const Recipe told{"online_linear", {{"task", "classification"}}};
@@ -119,15 +119,15 @@ TEST(SupervisedOnlineModel, RefusesTargetsThatShowAGuessedTaskWrong) {
 }
 
 TEST(SupervisedOnlineModel, TakesANumericLabelInAnySpelling) {
-  Stream stream = Stream::Of(kLinear, Rows(Doubles({0, 1, 0, 1})));
+  Stream stream = Stream::Of(kLinear, Rows(NumberColumn({0, 1, 0, 1})));
   stream.Learn(Rows(Labels({"1.0", "2.0", "2"})));
   EXPECT_EQ(stream.model().Describe()["labels"], Json::array({"0", "1", "2"}));
 }
 
 TEST(SupervisedOnlineModel, ExtractsFloatsAndNoText) {
   const std::string secret(60, 's');
-  const Table rows({{"a", Doubles({0.1, 0.2})},
-                    {"b", Doubles({3, 5})},
+  const Table rows({{"a", NumberColumn({0.1, 0.2})},
+                    {"b", NumberColumn({3, 5})},
                     {"note", Column::Text({"my secret words are here", "and some more of them"})},
                     {"y", Labels({"a", "b"})},
                     {"link", Labels({secret, secret})}});
