@@ -1,6 +1,10 @@
 #include "core/catalog.h"
 
+#include <algorithm>
+
+#include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
+#include "core/features/column_choice.h"
 #include "core/features/supervised.h"
 #include "core/learners/bayes/naive_bayes.h"
 #include "core/learners/linear/linear.h"
@@ -8,6 +12,24 @@
 #include "core/learners/linear/online_linear.h"
 
 namespace learnd {
+namespace {
+
+// Whether least squares would have features that only a few rows inform.
+bool HasRareFeatures(const Dataset& data) {
+  constexpr size_t kRowsPerLevel = 10;
+  constexpr size_t kFewLevels = 20;
+  std::vector<std::string> notes;
+  const Signature signature = ChooseColumns(data, RegressionTask(), notes).value_or(Signature());
+  return std::ranges::any_of(signature.inputs, [&](const Field& input) {
+    if (input.type != ColumnType::kCategory)
+      return input.type == ColumnType::kText || input.type == ColumnType::kSparse;
+    const size_t levels =
+        Convert(*data.table.Find(input.name), input).value_or(Column()).dictionary().size();
+    return levels > std::max(kFewLevels, data.table.rows() / kRowsPerLevel);
+  });
+}
+
+}  // namespace
 
 const Catalog& StandardCatalog() {
   static const Catalog catalog({
@@ -19,7 +41,8 @@ const Catalog& StandardCatalog() {
   return catalog;
 }
 
-absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data) {
+absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data,
+                                     std::vector<std::string>& notes) {
   const Task* task = &ClassificationTask();
   // Each of the two learners does one task, so neither has that parameter.
   const auto asked = recipe.parameters.extract("task");
@@ -32,6 +55,13 @@ absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data) {
                    AllowedValues(TaskParameter()));
   }
   recipe.learner = task == &RegressionTask() ? "linear" : "logistic";
+  Settings& settings = recipe.parameters;
+  if (task == &RegressionTask() && !settings.contains("l1") && !settings.contains("l2") &&
+      HasRareFeatures(data)) {
+    settings["l2"] = FormatNumber(1.0 / static_cast<double>(data.table.rows()));
+    notes.push_back(
+        "Set l2 to 1 / rows, because words or rare categories would otherwise be memorised.");
+  }
   return recipe;
 }
 

@@ -11,6 +11,8 @@ const Catalog& StandardCatalog();
 inline constexpr char kDefaultOnlineLearner[] = "online_linear";
 
 // `recipe`, which names no learner, completed with one that suits the target of `data`.
-absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data);
+// Choices that users would not expect are appended to `notes`.
+absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data,
+                                     std::vector<std::string>& notes);
 
 }  // namespace learnd

@@ -73,6 +73,12 @@ class Column {
   void CopyNumbers(size_t begin, size_t end, T* out, size_t stride) const;
   // Number, vector: all values, row after row. Copies only if this is a selection.
   NumberBuffer numbers() const;
+  // Number, vector: the values from `row` on, if they are stored in order as T; otherwise null.
+  template <class T>
+  const T* InPlace(size_t row) const {
+    const auto* values = std::get_if<Buffer<T>>(&numbers_);
+    return values && selection_.empty() ? values->data() + (first_ + row) * width_ : nullptr;
+  }
   // Vector.
   const Strings& element_names() const { return strings_; }
 

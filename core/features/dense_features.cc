@@ -1,5 +1,7 @@
 #include "core/features/dense_features.h"
 
+#include <array>
+
 namespace learnd {
 namespace {
 
@@ -162,26 +164,55 @@ bool DenseFeatures::Reads(size_t column) const {
          std::ranges::binary_search(vectors_, column, {}, &Vector::column);
 }
 
+template <class T>
+bool DenseFeatures::ReadGroup(const Table& table, size_t first, size_t begin, size_t end,
+                              double* out, size_t stride) const {
+  std::array<const T*, kernels::kColumnGroup> columns;
+  if (first + columns.size() > scalars_.size()) return false;
+  for (size_t j = 0; j < columns.size(); ++j) {
+    const auto& [column, levels] = scalars_[first + j];
+    columns[j] = levels.size() == 0 ? table.column(column).InPlace<T>(begin) : nullptr;
+    if (columns[j] == nullptr) return false;
+  }
+  kernels::ScaleColumns(columns.data(), end - begin, input_scaler_.From(first), out + first,
+                        stride);
+  return true;
+}
+
+size_t DenseFeatures::ReadScalar(const Table& table, const Scalar& scalar, size_t begin, size_t end,
+                                 double* out, size_t stride) {
+  if (scalar.levels.size() == 0) {
+    table.column(scalar.column).CopyNumbers(begin, end, out, stride);
+    return 0;
+  }
+  std::vector<int32_t> ranks;
+  scalar.levels.Find(table.column(scalar.column), begin, end, ranks);
+  for (size_t r = 0; r < ranks.size(); ++r) {
+    out[r * stride] = ranks[r] < 0 ? std::numeric_limits<double>::quiet_NaN() : ranks[r];
+  }
+  return std::ranges::count(ranks, Levels::kUnseen);
+}
+
 size_t DenseFeatures::ReadInputs(const Table& table, size_t begin, size_t end, double* out,
                                  size_t stride) const {
   const size_t rows = end - begin;
   for (size_t r = 1; r <= rows; ++r) std::fill_n(out + r * stride - kRowPadding, kRowPadding, 0);
   size_t unseen = 0;
   size_t first = 0;
-  std::vector<int32_t> ranks;
-  for (const auto& [column, levels] : scalars_) {
-    if (levels.size() == 0) {
-      table.column(column).CopyNumbers(begin, end, out + first++, stride);
-      continue;
+  while (first < scalars_.size()) {
+    // The last group overlaps the one before it rather than being short.
+    const size_t count = std::min(kernels::kColumnGroup, scalars_.size() - first);
+    const size_t group = first + count - std::min(kernels::kColumnGroup, first + count);
+    if (!ReadGroup<double>(table, group, begin, end, out, stride) &&
+        !ReadGroup<float>(table, group, begin, end, out, stride)) {
+      for (size_t j = first; j < first + count; ++j) {
+        unseen += ReadScalar(table, scalars_[j], begin, end, out + j, stride);
+      }
+      kernels::ScaleRows(out + first, stride, rows, count, input_scaler_.From(first), out + first,
+                         stride);
     }
-    levels.Find(table.column(column), begin, end, ranks);
-    for (size_t r = 0; r < rows; ++r) {
-      out[r * stride + first] = ranks[r] < 0 ? std::numeric_limits<double>::quiet_NaN() : ranks[r];
-      unseen += ranks[r] == Levels::kUnseen;
-    }
-    ++first;
+    first += count;
   }
-  if (first > 0) kernels::ScaleRows(out, stride, rows, first, input_scaler_.From(0), out, stride);
   for (const Vector& vector : vectors_) {
     const auto scale = [&](const auto& values) {
       kernels::ScaleRows(values.data(), vector.width, rows, vector.width, input_scaler_.From(first),

@@ -52,6 +52,13 @@ class DenseFeatures {
   size_t CountInputs() const;
   // The first step of Read: the inputs alone, scaled by input_scaler_.
   size_t ReadInputs(const Table& table, size_t begin, size_t end, double* out, size_t stride) const;
+  // Reads and scales a group of scalars in one go, unless one is not stored in order as T.
+  template <class T>
+  bool ReadGroup(const Table& table, size_t first, size_t begin, size_t end, double* out,
+                 size_t stride) const;
+  // Reads one without scaling it, and returns how many of its cells had an unseen level.
+  static size_t ReadScalar(const Table& table, const Scalar& scalar, size_t begin, size_t end,
+                           double* out, size_t stride);
   absl::Status CheckOrdinals(const Table& table, const Schema& schema) const;
   absl::Status FitInputScaler(const Table& table, const Schema& schema,
                               const EncodingOptions& options, std::span<const double> weights,

@@ -1,6 +1,7 @@
 #include "core/features/supervised.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "absl/container/flat_hash_set.h"
@@ -23,19 +24,25 @@ absl::StatusOr<const Column*> Target(const Dataset& data) {
 
 struct NumberSurvey {
   size_t count = 0;
-  absl::flat_hash_set<double> distinct;  // Stops growing once there are too many to be labels.
+  size_t distinct = 0;  // The survey stops once this passes `most`.
   bool whole = true;
 };
 
 NumberSurvey Survey(const Column& column, size_t most = kMostWholeNumberLabels) {
   NumberSurvey survey;
-  for (size_t row = 0; row < column.rows(); ++row) {
+  // Labels are nearly always small whole numbers, which need no hashing.
+  std::array<bool, 256> small = {};
+  absl::flat_hash_set<double> others;
+  for (size_t row = 0; row < column.rows() && survey.distinct <= most; ++row) {
     const double value = column.number(row);
     if (std::isnan(value)) continue;
     ++survey.count;
-    survey.whole &= value == std::trunc(value);
-    survey.distinct.insert(value);
-    if (survey.distinct.size() > most) break;
+    if (value >= 0 && value < small.size() && value == static_cast<uint8_t>(value)) {
+      survey.distinct += !std::exchange(small[static_cast<uint8_t>(value)], true);
+    } else {
+      survey.whole &= value == std::trunc(value);
+      survey.distinct += others.insert(value).second;
+    }
   }
   return survey;
 }
@@ -59,7 +66,7 @@ absl::Status CheckTarget(const Dataset& data, const Field& target, const Task& t
   }
   if (target.type != ColumnType::kNumber) return absl::OkStatus();
   const NumberSurvey survey = Survey(column);
-  if (survey.whole || survey.distinct.size() <= kMostWholeNumberLabels) return absl::OkStatus();
+  if (survey.whole || survey.distinct <= kMostWholeNumberLabels) return absl::OkStatus();
   return Invalid("the target ", Quoted(target.name), " has fractions, not labels; use a learner ",
                  "for regression, or declare it with --type COLUMN=category");
 }
@@ -88,7 +95,7 @@ absl::StatusOr<const Task*> InferTask(const Dataset& data, Extent extent) {
   if (type != ColumnType::kNumber) return &ClassificationTask();
   ASSIGN_OR_RETURN(const Column numbers, Convert(*column, {name, ColumnType::kNumber}));
   const NumberSurvey survey = Survey(numbers);
-  const size_t distinct = survey.distinct.size();
+  const size_t distinct = survey.distinct;
   if (!survey.whole || distinct > kMostWholeNumberLabels) return &RegressionTask();
   // Labels repeat, and there are at least two of them.
   if (extent == Extent::kPrefix &&
@@ -123,7 +130,7 @@ size_t CountLabels(const Dataset& data, const Parameters& parameters) {
   if (const Column* target = data.role(kTargetRole); count == 0 && target != nullptr) {
     count =
         target->type() == ColumnType::kNumber
-            ? Survey(*target, kMaxLabels).distinct.size()
+            ? Survey(*target, kMaxLabels).distinct
             : Convert(*target, {"", ColumnType::kCategory}).value_or(Column()).dictionary().size();
   }
   return std::min(count, kMaxLabels);

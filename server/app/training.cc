@@ -22,9 +22,10 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
 
   Recipe recipe = request.recipe;
   if (recipe.learner.empty()) {
-    ASSIGN_OR_RETURN(recipe, ChooseLearner(recipe, data));
+    ASSIGN_OR_RETURN(recipe, ChooseLearner(recipe, data, job.notes));
   }
   job.learner = recipe.learner;
+  context.ReportLearner(job.learner);
   ASSIGN_OR_RETURN(recipe, app.catalog().Resolve(recipe));
   ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner, app.catalog().Create(recipe));
   RETURN_IF_ERROR(context.ReserveMemory(data.table.MemoryBytes() + learner->EstimateMemory(data)));
@@ -37,7 +38,7 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
                                                   request.live == LivePolicy::kReplace}));
   job.task = trained.model->signature().task->name;
   job.rows = fit.rows;
-  job.notes = std::move(fit.notes);
+  job.notes.insert(job.notes.begin(), fit.notes.begin(), fit.notes.end());
   if (absl::IsFailedPrecondition(CheckNewVersion(app, request.model, request.live))) {
     job.notes.push_back(
         "A stream started a live head meanwhile, and the bare name still means it.");

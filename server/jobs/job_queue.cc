@@ -42,6 +42,11 @@ class JobQueue::Job final : public JobContext {
     Publish();
   }
 
+  void ReportLearner(const std::string& learner) override {
+    const std::lock_guard lock(queue_.mutex_);
+    record.learner = learner;
+  }
+
   absl::Status ReserveMemory(uint64_t bytes) override {
     const uint64_t budget = queue_.budget_.memory_bytes;
     if (bytes > budget) {

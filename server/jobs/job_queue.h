@@ -22,6 +22,8 @@ class JobContext : public FitContext {
   // Makes `bytes` the job's share of the memory budget, waiting until other jobs leave that much.
   // RESOURCE_EXHAUSTED if it could never fit.
   virtual absl::Status ReserveMemory(uint64_t bytes) = 0;
+  // For a job that was submitted before its learner was chosen.
+  virtual void ReportLearner(const std::string& learner) = 0;
 };
 
 // Runs training jobs on threads of low priority, within one budget of threads and memory, and

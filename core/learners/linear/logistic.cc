@@ -105,7 +105,8 @@ std::vector<double> PriorScores(const Targets& targets, Loss loss) {
   return counts;
 }
 
-// Softmax ignores a common shift; by convention its intercepts add up to 0.
+// Softmax ignores a common shift of its intercepts; by convention those of the centred features add
+// up to 0.
 void CentreIntercepts(MatrixShape shape, size_t labels, Doubles& w) {
   double mean = 0;
   for (size_t k = 0; k < labels; ++k)

@@ -4,7 +4,35 @@
 #include <cmath>
 #include <type_traits>
 
+#include "core/math/kernels/vectors.h"
+
 namespace learnd::kernels {
+
+template <class T>
+void ScaleColumns(const T* const* columns, size_t rows, Scaling scaling, double* out,
+                  size_t stride) {
+  constexpr size_t kLanes = sizeof(DoubleVector) / sizeof(double);
+  constexpr size_t kLine = 64 / sizeof(T);
+  for (size_t j = 0; j < kColumnGroup; j += kLanes) {
+    const DoubleVector shift = LoadDoubles(scaling.shift + j);
+    const DoubleVector scale = LoadDoubles(scaling.scale + j);
+    const DoubleVector fill = LoadDoubles(scaling.fill + j);
+    const T* in[kLanes];
+    std::copy_n(columns + j, kLanes, in);
+    for (size_t r = 0; r < rows; ++r) {
+      // The hardware does not follow so many short runs, so ask for those of the next block.
+      if (r % kLine < kLanes) __builtin_prefetch(in[r % kLine % kLanes] + rows + r, 0, 2);
+      DoubleVector values;
+#pragma GCC unroll 8
+      for (size_t lane = 0; lane < kLanes; ++lane) values[lane] = in[lane][r];
+      const DoubleVector scaled = (values - shift) * scale;
+      StoreDoubles(IsNumber(scaled) ? scaled : fill, out + r * stride + j);
+    }
+  }
+}
+
+template void ScaleColumns(const float* const*, size_t, Scaling, double*, size_t);
+template void ScaleColumns(const double* const*, size_t, Scaling, double*, size_t);
 
 template <class T>
 void ScaleRows(const T* in, size_t in_stride, size_t rows, size_t width, Scaling scaling,
@@ -29,37 +57,29 @@ template void ScaleRows(const double*, size_t, size_t, size_t, Scaling, double*,
 
 void AddMoments(const double* values, size_t rows, size_t stride, const double* weights,
                 Moments moments) {
-  // A few rows at a time, column after column, so that the five sums stay in registers.
-  constexpr size_t kRows = 8;
-  const auto add = [&](size_t first, auto count) {
-#pragma omp simd
-    for (size_t j = 0; j < stride; ++j) {
-      double weight = 0;
-      double sum = 0;
-      double squares = 0;
-      double min = moments.min[j];
-      double max = moments.max[j];
-#pragma GCC unroll 8
-      for (size_t r = 0; r < decltype(count)::value; ++r) {
-        const double value = values[(first + r) * stride + j];
-        const double row_weight = weights ? weights[first + r] : 1;
-        const double present = std::isnan(value) ? 0 : value;
-        weight += std::isnan(value) ? 0 : row_weight;
-        sum += row_weight * present;
-        squares += row_weight * present * present;
-        min = value < min ? value : min;
-        max = value > max ? value : max;
-      }
-      moments.weight[j] += weight;
-      moments.sum[j] += sum;
-      moments.squares[j] += squares;
-      moments.min[j] = min;
-      moments.max[j] = max;
+  for (size_t j = 0; j < stride; j += sizeof(DoubleVector) / sizeof(double)) {
+    constexpr DoubleVector kZero = {};
+    DoubleVector weight = {};
+    DoubleVector sum = {};
+    DoubleVector squares = {};
+    DoubleVector min = LoadDoubles(moments.min + j);
+    DoubleVector max = LoadDoubles(moments.max + j);
+    for (size_t r = 0; r < rows; ++r) {
+      const DoubleVector value = LoadDoubles(values + r * stride + j);
+      const DoubleVector row_weight = kZero + (weights ? weights[r] : 1);
+      const DoubleVector present = IsNumber(value) ? value : kZero;
+      weight += IsNumber(value) ? row_weight : kZero;
+      sum += row_weight * present;
+      squares += row_weight * present * present;
+      min = value < min ? value : min;
+      max = value > max ? value : max;
     }
-  };
-  size_t row = 0;
-  for (; row + kRows <= rows; row += kRows) add(row, std::integral_constant<size_t, kRows>());
-  for (; row < rows; ++row) add(row, std::integral_constant<size_t, 1>());
+    StoreDoubles(LoadDoubles(moments.weight + j) + weight, moments.weight + j);
+    StoreDoubles(LoadDoubles(moments.sum + j) + sum, moments.sum + j);
+    StoreDoubles(LoadDoubles(moments.squares + j) + squares, moments.squares + j);
+    StoreDoubles(min, moments.min + j);
+    StoreDoubles(max, moments.max + j);
+  }
 }
 
 }  // namespace learnd::kernels

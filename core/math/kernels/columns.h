@@ -22,6 +22,13 @@ template <class T>
 LEARND_KERNEL void ScaleRows(const T* in, size_t in_stride, size_t rows, size_t width,
                              Scaling scaling, double* out, size_t out_stride);
 
+inline constexpr size_t kColumnGroup = 8;
+
+// As ScaleRows, from kColumnGroup separate columns. T is float or double.
+template <class T>
+LEARND_KERNEL void ScaleColumns(const T* const* columns, size_t rows, Scaling scaling, double* out,
+                                size_t stride);
+
 // Of the values that are not NaN. The first three are weighted sums of 1, x and x^2.
 struct Moments {
   double* weight;
@@ -31,7 +38,7 @@ struct Moments {
   double* max;
 };
 
-// Null weights are all 1.
+// Null weights are all 1. `stride` is a multiple of kRowPadding.
 LEARND_KERNEL void AddMoments(const double* values, size_t rows, size_t stride,
                               const double* weights, Moments moments);
 

@@ -13,23 +13,15 @@
 #include <iterator>
 #include <type_traits>
 
+#include "core/math/kernels/vectors.h"
+
 namespace learnd::kernels {
 namespace {
 
-// kTileVectors keeps a tile and its operands within the 32 or 16 vector registers.
-#if defined(__AVX512F__)
-constexpr size_t kVectorBytes = 64;
-constexpr size_t kTileVectors = 4;
-#elif defined(__AVX2__)
-constexpr size_t kVectorBytes = 32;
-constexpr size_t kTileVectors = 2;
-#else
-constexpr size_t kVectorBytes = 16;
-constexpr size_t kTileVectors = 2;
-#endif
+// Keeps a tile and its operands within the 32 or 16 vector registers.
+constexpr size_t kTileVectors = kVectorBytes == 64 ? 4 : 2;
 constexpr size_t kTileOutputs = 5;
 
-using Doubles = double __attribute__((vector_size(kVectorBytes)));
 // Each lane holds two 16-bit values, or a 32-bit sum.
 using Pairs = int32_t __attribute__((vector_size(kVectorBytes)));
 
@@ -38,12 +30,12 @@ constexpr size_t kLanes = kVectorBytes / sizeof(T);
 
 template <class T>
 auto Load(const T* values) {
-  std::conditional_t<std::is_same_v<T, double>, Doubles, Pairs> vector;
+  std::conditional_t<std::is_same_v<T, double>, DoubleVector, Pairs> vector;
   std::memcpy(&vector, values, sizeof(vector));
   return vector;
 }
 
-Doubles Product(double a, Doubles b) { return a * b; }
+DoubleVector Product(double a, DoubleVector b) { return a * b; }
 
 // In each lane, the dot product of two pairs.
 Pairs Product(int32_t a, Pairs b) {
@@ -58,7 +50,7 @@ Pairs Product(int32_t a, Pairs b) {
 #endif
 }
 
-double SumOfLanes(Doubles vector) {
+double SumOfLanes(DoubleVector vector) {
 #if defined(__AVX512F__)
   vector += __builtin_shufflevector(vector, vector, 4, 5, 6, 7, 0, 1, 2, 3);
   vector += __builtin_shufflevector(vector, vector, 2, 3, 0, 1, 6, 7, 4, 5);
@@ -79,11 +71,11 @@ void ForEachTile(size_t begin, size_t end, const Tile& tile) {
 template <size_t Rows, size_t Outputs>
 void DotTile(const double* rows, const double* coefficients, size_t stride, double* scores,
              size_t outputs) {
-  Doubles sums[Rows][Outputs] = {};
+  DoubleVector sums[Rows][Outputs] = {};
   for (size_t j = 0; j < stride; j += kLanes<double>) {
 #pragma GCC unroll 8
     for (size_t k = 0; k < Outputs; ++k) {
-      const Doubles factor = Load(coefficients + k * stride + j);
+      const DoubleVector factor = Load(coefficients + k * stride + j);
 #pragma GCC unroll 8
       for (size_t r = 0; r < Rows; ++r) sums[r][k] += factor * Load(rows + r * stride + j);
     }
@@ -152,7 +144,7 @@ void AddSparseGram(const RowBlock& block, const double* weights, double* gram) {
       const size_t column = stride + block.indices[e];
       double* line = gram + column * side;
       for (size_t j = 0; j < stride; j += kLanes<double>) {
-        const Doubles total = Load(line + j) + factor * Load(row + j);
+        const DoubleVector total = Load(line + j) + factor * Load(row + j);
         std::memcpy(line + j, &total, sizeof(total));
       }
       line[column] += factor * block.values[e];
@@ -194,10 +186,10 @@ constexpr std::integral_constant<size_t, 1> kOneOutput;
 }  // namespace
 
 double Dot(const double* a, const double* b, size_t size) {
-  Doubles sums[4] = {};
+  DoubleVector sums[4] = {};
   size_t i = 0;
   while (i + std::size(sums) * kLanes<double> <= size) {
-    for (Doubles& sum : sums) {
+    for (DoubleVector& sum : sums) {
       sum += Load(a + i) * Load(b + i);
       i += kLanes<double>;
     }
@@ -263,7 +255,7 @@ void AddGram(const RowBlock& block, const double* weights, double* scratch, doub
   for (size_t r = 0; weights != nullptr && r < block.rows; ++r) {
     const double* row = block.dense + r * stride;
     for (size_t j = 0; j < stride; j += kLanes<double>) {
-      const Doubles weighted = weights[r] * Load(row + j);
+      const DoubleVector weighted = weights[r] * Load(row + j);
       std::memcpy(scratch + r * stride + j, &weighted, sizeof(weighted));
     }
   }

@@ -74,14 +74,15 @@ TEST(ColumnChoice, MisspeltNamesAndRolesAreErrors) {
 }
 
 TEST(InferTask, TwentyWholeNumbersAreLabelsAndMoreAreAmounts) {
+  std::vector<std::string> notes;
   std::vector<double> values(20);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i);
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values))).learner, "logistic");
-  EXPECT_EQ(Must(ChooseLearner({"", {{"task", "regression"}}}, WithTarget(values))),
+  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "logistic");
+  EXPECT_EQ(Must(ChooseLearner({"", {{"task", "regression"}}}, WithTarget(values), notes)),
             Recipe{"linear"});
   values.push_back(20);
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values))).learner, "linear");
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget({0, 0.5}))).learner, "linear");
+  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "linear");
+  EXPECT_EQ(Must(ChooseLearner({}, WithTarget({0, 0.5}), notes)).learner, "linear");
 }
 
 TEST(InferTask, APrefixThatCannotTellIsRefused) {

@@ -96,7 +96,11 @@ TEST(LinearModels, EverySolverFindsTheReferenceOptimum) {
       SCOPED_TRACE(learner + testing::PrintToString(settings));
       const Json found = Coefficients(learner, Problem(target), settings);
       const bool noisy = solver == "minibatch" || solver == "sgd";
-      const std::vector<double> values = Abc(target == ThreeLabels ? found.at("2") : found);
+      std::vector<double> values = Abc(target == ThreeLabels ? found.at("2") : found);
+      if (target == ThreeLabels && !settings.contains("multiclass")) {
+        // Softmax ignores a shift of all its intercepts, and the reference's add up to 0.
+        for (const Json& label : found) values[0] -= label.at("intercept").get<double>() / 3;
+      }
       EXPECT_THAT(values, Pointwise(DoubleNear(solver == "sgd" ? 0.08
                                                : noisy         ? 0.03
                                                                : 1e-5),
