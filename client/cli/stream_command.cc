@@ -109,7 +109,7 @@ std::string DefaultProducer(const std::string& data, const std::vector<RowBatch>
   return absl::StrFormat("stdin-%08x%08x%08x", random(), random(), random());
 }
 
-// The columns that the model reads. Its inputs go as 32-bit floats, as online learners hold them.
+// Only the columns that the model reads.
 absl::StatusOr<Table> Narrow(const Table& table, const Signature& signature) {
   Schema fields = signature.inputs;
   for (const auto& [role, field] : signature.roles) {
@@ -117,19 +117,8 @@ absl::StatusOr<Table> Narrow(const Table& table, const Signature& signature) {
     if (column != nullptr) fields.push_back({field.name, column->type(), column->width()});
   }
   ASSIGN_OR_RETURN(const Table bound, Bind(table, fields));
-  std::vector<NamedColumn> columns(bound.columns().begin(),
-                                   bound.columns().begin() + fields.size());
-  for (auto& [name, column] : std::span(columns).first(signature.inputs.size())) {
-    const bool vector = column.type() == ColumnType::kVector;
-    if (!vector && column.type() != ColumnType::kNumber) continue;
-    if (!std::holds_alternative<Buffer<double>>(column.numbers())) continue;
-    BufferWriter<float> floats(column.rows() * column.width());
-    column.CopyNumbers(0, column.rows(), floats.data(), column.width());
-    Buffer<float> values = std::move(floats).Finish();
-    column = vector ? Column::Vectors(std::move(values), column.width(), column.element_names())
-                    : Column::Numbers(std::move(values));
-  }
-  return Table(std::move(columns));
+  const std::span<const NamedColumn> read = bound.columns().first(fields.size());
+  return Table({read.begin(), read.end()});
 }
 
 // Adds up acknowledgements, which come on another thread, and reports refused rows.

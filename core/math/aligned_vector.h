@@ -16,8 +16,8 @@ struct CacheLineAllocator {
   bool operator==(const CacheLineAllocator&) const = default;
 };
 
-// For arrays that kernels rewrite on every row: a vector store that straddles two cache lines
-// cannot be forwarded to the next row's load.
+// For the arrays of kernels: a vector load that straddles two cache lines runs at half speed, and
+// such a store cannot be forwarded to the next load.
 template <class T>
 using AlignedVector = std::vector<T, CacheLineAllocator<T>>;
 

@@ -3,31 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <new>
 #include <span>
 #include <vector>
 
 #include "core/data/buffer.h"
+#include "core/math/aligned_vector.h"
 #include "core/math/kernels/products.h"
 
 namespace learnd {
 
-// Vector loads that straddle two cache lines run at half speed.
-template <class T>
-struct CacheLineAllocator {
-  using value_type = T;
-  static constexpr std::align_val_t kAlignment{64};
-
-  CacheLineAllocator() = default;
-  template <class Other>
-  CacheLineAllocator(const CacheLineAllocator<Other>& /*other*/) {}
-
-  T* allocate(size_t size) { return static_cast<T*>(::operator new(size * sizeof(T), kAlignment)); }
-  void deallocate(T* values, size_t /*size*/) { ::operator delete(values, kAlignment); }
-  bool operator==(const CacheLineAllocator&) const = default;
-};
-
-using Doubles = std::vector<double, CacheLineAllocator<double>>;
+using Doubles = AlignedVector<double>;
 
 inline double Dot(std::span<const double> a, std::span<const double> b) {
   return kernels::Dot(a.data(), b.data(), a.size());

@@ -124,6 +124,25 @@ void SaveModel(const Model& model, StateWriter state) {
   model.Save(own);
 }
 
+void SaveSettings(const Settings& settings, StateWriter state) {
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (const auto& [name, value] : settings) {
+    names.push_back(name);
+    values.push_back(value);
+  }
+  state.Texts("names", names);
+  state.Texts("values", values);
+}
+
+absl::StatusOr<Settings> LoadSettings(const StateReader& state) {
+  ASSIGN_OR_RETURN(const auto names, state.Texts("names"));
+  ASSIGN_OR_RETURN(const auto values, state.Texts("values", names.size()));
+  Settings settings;
+  for (size_t i = 0; i < names.size(); ++i) settings[names[i]] = values[i];
+  return settings;
+}
+
 void SaveSignature(const Signature& signature, StateWriter state) {
   state.Text("task", signature.task->name);
   SaveFields(signature.inputs, state.Child("inputs"));

@@ -61,6 +61,9 @@ class Catalog {
 
 // Each writes under `state`, which should be a child used for nothing else.
 void SaveModel(const Model& model, StateWriter state);
+void SaveSettings(const Settings& settings, StateWriter state);
 void SaveSignature(const Signature& signature, StateWriter state);
+
+absl::StatusOr<Settings> LoadSettings(const StateReader& state);
 
 }  // namespace learnd

@@ -4,15 +4,8 @@ namespace learnd {
 namespace {
 
 void SaveRecipe(const Recipe& recipe, StateWriter state) {
-  std::vector<std::string> names;
-  std::vector<std::string> values;
-  for (const auto& [name, value] : recipe.parameters) {
-    names.push_back(name);
-    values.push_back(value);
-  }
   state.Text("learner", recipe.learner);
-  state.Texts("names", names);
-  state.Texts("values", values);
+  SaveSettings(recipe.parameters, state.Child("parameters"));
   state.Scalar<uint32_t>("children", recipe.children.size());
   for (size_t i = 0; i < recipe.children.size(); ++i) {
     SaveRecipe(recipe.children[i], state.Child(absl::StrCat(i)));
@@ -22,9 +15,7 @@ void SaveRecipe(const Recipe& recipe, StateWriter state) {
 absl::StatusOr<Recipe> LoadRecipe(const StateReader& state) {
   Recipe recipe;
   ASSIGN_OR_RETURN(recipe.learner, state.Text("learner"));
-  ASSIGN_OR_RETURN(const auto names, state.Texts("names"));
-  ASSIGN_OR_RETURN(const auto values, state.Texts("values", names.size()));
-  for (size_t i = 0; i < names.size(); ++i) recipe.parameters[names[i]] = values[i];
+  ASSIGN_OR_RETURN(recipe.parameters, LoadSettings(state.Child("parameters")));
   ASSIGN_OR_RETURN(const uint32_t children, state.Scalar<uint32_t>("children"));
   for (uint32_t i = 0; i < children; ++i) {
     ASSIGN_OR_RETURN(recipe.children.emplace_back(), LoadRecipe(state.Child(absl::StrCat(i))));

@@ -1,7 +1,6 @@
 """The quality of online_linear's defaults beside a tuned Vowpal Wabbit, and naive Bayes' speed."""
 
 import csv
-import gzip
 import os
 import re
 import sys
@@ -13,7 +12,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import vowpalwabbit
-from harness import FASHION_MNIST, Benchmark, Result, in_turns, serve
+from batch_learning import fashion_arrays, fashion_files
+from harness import Benchmark, Result, in_turns, serve
 from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
@@ -123,17 +123,12 @@ def time_naive_bayes(job: str, data: list[object], peer: Any, x: Any, y: Any) ->
     with serve() as server:
         server.learnctl("dataset", "put", "rows", *data)
         ours, theirs = in_turns(
-            lambda: server.learnctl("train", "m", "dataset:rows", "--learner", "naive_bayes"),
+            lambda: server.train("rows", "naive_bayes"),
             lambda: peer.fit(x, y),
         )
         accuracy = server.learnctl("evaluate", "m", "dataset:rows")["metrics"]["accuracy"]
     quality = f"training accuracy {accuracy:.4f}, {peer.score(x, y):.4f}"
     return Result(f"Naive Bayes, {job}", ours, "scikit-learn", theirs, "s", 2, quality)
-
-
-def read_idx(name: str, header: int) -> np.ndarray:
-    with gzip.open(FASHION_MNIST / name) as file:
-        return np.frombuffer(file.read(), np.uint8, offset=header)
 
 
 def naive_bayes(scratch: Path) -> Iterator[Result]:
@@ -152,10 +147,8 @@ def naive_bayes(scratch: Path) -> Iterator[Result]:
     pd.DataFrame(letters).assign(y=y).to_csv(scratch / "rows.csv", index=False)
     yield time_naive_bayes("1M x 10 categories", table, CategoricalNB(), levels, y)
 
-    images, labels = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
-    idx: list[object] = [FASHION_MNIST / images, "--labels", FASHION_MNIST / labels]
-    pixels = read_idx(images, 16).reshape(-1, 784).astype(np.float32)
-    yield time_naive_bayes("Fashion-MNIST", idx, GaussianNB(), pixels, read_idx(labels, 8))
+    pixels, labels = fashion_arrays("train")
+    yield time_naive_bayes("Fashion-MNIST", fashion_files("train"), GaussianNB(), pixels, labels)
 
     random = np.random.default_rng(1)
     y = random.integers(5, size=100_000)

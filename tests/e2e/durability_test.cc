@@ -23,6 +23,19 @@ class Durability : public ServedTest {
  protected:
   Durability() : ServedTest({"--snapshot-every", "100kB", "--log-retention-size", "1"}) {}
 
+  // Streams to "m" in small batches, and returns once the first has been acknowledged.
+  std::future<absl::Status> StreamInBackground(const Table& rows,
+                                               std::atomic<uint64_t>& acknowledged) {
+    auto sent = std::async(std::launch::async, [&] {
+      return Stream("m", rows, 10, "p", [&](const Acknowledgement& acknowledgement) {
+        acknowledged = acknowledgement.position;
+        return absl::OkStatus();
+      });
+    });
+    while (acknowledged == 0) SleepMicroseconds(100);
+    return sent;
+  }
+
   void LimitFileSize(rlim_t bytes) {
     const rlimit limit{bytes, RLIM_INFINITY};
     ASSERT_EQ(prlimit(server_.pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
@@ -119,13 +132,7 @@ TEST_F(Durability, AFullDiskRefusesWritesKeepsServingAndLosesNothing) {
 TEST_F(Durability, SigtermAnswersWhatItReadSnapshotsAndExitsCleanly) {
   const Table rows = ExampleRows(200'000);
   std::atomic<uint64_t> acknowledged = 0;
-  auto sent = std::async(std::launch::async, [&] {
-    return Stream("m", rows, 10, "p", [&](const Acknowledgement& acknowledgement) {
-      acknowledged = acknowledgement.position;
-      return absl::OkStatus();
-    });
-  });
-  while (acknowledged == 0) SleepMicroseconds(100);
+  auto sent = StreamInBackground(rows, acknowledged);
   const Outcome stopped = server_.Stop(SIGTERM);
   EXPECT_EQ(stopped.exit_code, 0) << stopped.err;
   EXPECT_EQ(sent.get().code(), StatusCode::kUnavailable);
@@ -136,13 +143,7 @@ TEST_F(Durability, SigtermAnswersWhatItReadSnapshotsAndExitsCleanly) {
 TEST_F(Durability, ReplacingALiveHeadFreezesEveryAcknowledgedUpdate) {
   const Table rows = ExampleRows(400'000);
   std::atomic<uint64_t> acknowledged = 0;
-  auto sent = std::async(std::launch::async, [&] {
-    return Stream("m", rows, 10, "p", [&](const Acknowledgement& acknowledgement) {
-      acknowledged = acknowledgement.position;
-      return absl::OkStatus();
-    });
-  });
-  while (acknowledged == 0) SleepMicroseconds(100);
+  auto sent = StreamInBackground(rows, acknowledged);
   EXPECT_TRUE(
       Fails(Train("m", rows.Slice(0, 100)), StatusCode::kFailedPrecondition, "--replace-live"));
   EXPECT_EQ(Must(Train("m", rows.Slice(0, 100), {}, LivePolicy::kReplace)).version, 2);

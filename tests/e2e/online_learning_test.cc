@@ -42,6 +42,16 @@ std::vector<std::string> Lines(const std::string& path) {
   return absl::StrSplit(ReadFile(path), '\n', absl::SkipEmpty());
 }
 
+TEST_F(OnlineLearning, AUnixTimeKeepsItsLastDigitsOnTheWayToTheModel) {
+  std::string rows = "time,y\n";
+  for (int64_t row = 0; row < 3000; ++row) {
+    const int64_t second = row * 37 % 60;
+    absl::StrAppend(&rows, 1'800'000'000 + second, second < 30 ? ",early\n" : ",late\n");
+  }
+  const json result = Run({"stream", "m", files_.Write("times.csv", rows), "--target", "y"});
+  EXPECT_GE(result.at("metrics").at("accuracy"), 0.9);
+}
+
 TEST_F(OnlineLearning, FollowsTheDriftOfElec2WithNoSettings) {
   REQUIRE_REAL_DATA();
   const json result =

@@ -10,11 +10,11 @@
 #include "core/evaluate/tasks.h"
 #include "core/features/encoding_options.h"
 #include "core/learners/online/feature_table.h"
-#include "core/learners/online/named_values.h"
 #include "core/learners/online/online_learner.h"
 #include "core/math/aligned_vector.h"
 #include "core/math/kernels/online_bayes.h"
 #include "core/math/loss.h"
+#include "core/model/named_values.h"
 
 // P(class | row) is proportional to P(class) times, for each column that the row has:
 //   a number        a Gaussian density, or a Bernoulli one while every value has been 0 or 1;

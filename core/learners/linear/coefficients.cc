@@ -17,31 +17,20 @@ CoefficientTable::CoefficientTable(const MatrixLegend& legend, std::span<const d
       coefficients_(coefficients),
       corrections_(corrections),
       outputs_(coefficients.size() / shape_.columns()),
-      converter_(legend.encoder) {
-  constexpr size_t kMostValues = 20'000;
-  constexpr size_t kMostBytes = 2'000'000;
-  std::vector<double> sizes(shape_.columns());
+      converter_(legend.encoder),
+      lists_(outputs_ * objects) {
+  if (legend.encoder.dense().has_intercept()) columns_.push_back(shape_.constant());
+  std::vector<double> sizes(columns_.size(), std::numeric_limits<double>::max());
   for (size_t j = 0; j < shape_.columns(); ++j) {
     if (j >= shape_.dense && j < shape_.stride()) continue;
     columns_.push_back(j);
+    double& size = sizes.emplace_back();
     for (size_t k = 0; k < outputs_; ++k) {
-      sizes[j] = std::max(sizes[j], std::abs(coefficients[shape_.Coefficient(j, k, outputs_)]));
+      size = std::max(size, std::abs(coefficients[shape_.Coefficient(j, k, outputs_)]));
     }
   }
-  std::ranges::stable_sort(columns_, std::greater(), [&](size_t j) { return sizes[j]; });
-  columns_.resize(std::min(columns_.size(), kMostValues / objects));
-  size_t bytes = 0;
-  size_t kept = 0;
-  for (const std::string& name : legend.encoder.Names(legend.inputs, columns_)) {
-    bytes +=
-        objects * (Json(name).dump(-1, ' ', false, Json::error_handler_t::replace).size() + 32);
-    kept += bytes <= kMostBytes;
-  }
-  columns_.resize(kept);
-  omitted_ = shape_.features() - kept;
-  std::ranges::sort(columns_);
-  if (legend.encoder.dense().has_intercept()) columns_.insert(columns_.begin(), shape_.constant());
   names_ = legend.encoder.Names(legend.inputs, columns_);
+  shown_ = lists_.Choose(names_, sizes);
 }
 
 Json CoefficientTable::Coefficients(size_t output) const {
@@ -53,15 +42,9 @@ Json CoefficientTable::Coefficients(size_t output) const {
 }
 
 Json CoefficientTable::Keyed(std::span<const double> values) const {
-  // Inserting by key would search all the earlier keys each time.
-  std::vector<std::pair<std::string, Json>> entries;
-  entries.reserve(columns_.size());
-  for (size_t i = 0; i < columns_.size(); ++i) entries.emplace_back(names_[i], values[columns_[i]]);
-  return Json::object_t(entries.begin(), entries.end());
-}
-
-void CoefficientTable::NoteOmissions(Json& description) const {
-  if (omitted_ > 0) description["omitted_terms"] = omitted_;
+  std::vector<double> of_terms;
+  for (const size_t column : columns_) of_terms.push_back(values[column]);
+  return NamedValueLists::Object(names_, of_terms, shown_);
 }
 
 }  // namespace learnd

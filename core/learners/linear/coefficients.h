@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/features/matrix_learner.h"
+#include "core/model/named_values.h"
 
 namespace learnd {
 
@@ -11,7 +12,7 @@ absl::StatusOr<Doubles> LoadCoefficients(const StateReader& state, absl::string_
 // Presents a linear model's numbers under the names of its terms.
 class CoefficientTable {
  public:
-  // `corrections` is empty, or as LeastSquaresFit's. If `objects` objects of every term would be
+  // `corrections` is empty, or as LeastSquaresFit's. If `objects` objects for each output would be
   // too long to show, those with the largest coefficients on the scaled features are kept.
   CoefficientTable(const MatrixLegend& legend, std::span<const double> coefficients,
                    std::span<const double> corrections, size_t objects);
@@ -21,7 +22,7 @@ class CoefficientTable {
   // The same keys, with a value for each column of the matrix.
   Json Keyed(std::span<const double> values) const;
   // Says how many terms were left out, if any were.
-  void NoteOmissions(Json& description) const;
+  void NoteOmissions(Json& description) const { lists_.NoteLeftOut(description); }
 
   const Encoder::UnitConverter& converter() const { return converter_; }
 
@@ -31,9 +32,10 @@ class CoefficientTable {
   std::span<const double> corrections_;
   size_t outputs_;
   Encoder::UnitConverter converter_;
-  std::vector<size_t> columns_;  // Those shown.
+  NamedValueLists lists_;
+  std::vector<size_t> columns_;  // Of each term, the intercept first.
   std::vector<std::string> names_;
-  size_t omitted_ = 0;
+  std::vector<size_t> shown_;  // Indices of terms.
 };
 
 }  // namespace learnd

@@ -65,7 +65,7 @@ class LogisticPredictor final : public MatrixPredictor {
   }
 
   Json Describe(const MatrixLegend& legend) const override {
-    const CoefficientTable table(legend, coefficients_, {}, CountOutputs(labels_));
+    const CoefficientTable table(legend, coefficients_, {}, 1);
     Json description = Json::object();
     if (labels_ == 2) {
       description["positive_label"] = legend.labels[1];

@@ -7,9 +7,9 @@
 #include "core/evaluate/tasks.h"
 #include "core/features/encoding_options.h"
 #include "core/learners/linear/online_weights.h"
-#include "core/learners/online/named_values.h"
 #include "core/learners/online/online_learner.h"
 #include "core/math/loss.h"
+#include "core/model/named_values.h"
 
 // The default rule keeps three sets of weights over standardised features:
 //   fast     a constant, large rate, which follows drift within a few rows;

@@ -131,10 +131,7 @@ absl::StatusOr<std::unique_ptr<Model>> SupervisedOnlineModel::Load(const OnlineA
   if (std::ranges::count(algorithm.tasks, signature.task) == 0) {
     return state.Damaged("its task is not its learner's");
   }
-  ASSIGN_OR_RETURN(const auto names, state.Texts("parameter_names"));
-  ASSIGN_OR_RETURN(const auto values, state.Texts("parameter_values", names.size()));
-  Settings settings;
-  for (size_t i = 0; i < names.size(); ++i) settings[names[i]] = values[i];
+  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(state.Child("parameters")));
   const auto parameters = Parameters::Resolve(algorithm.parameters, settings);
   if (!parameters.ok()) return state.Damaged(parameters.status().message());
   ASSIGN_OR_RETURN(auto layout, FeatureLayout::Load(signature.inputs, parameters->Integer("degree"),
@@ -155,14 +152,7 @@ absl::StatusOr<std::unique_ptr<Model>> SupervisedOnlineModel::Load(const OnlineA
 void SupervisedOnlineModel::Save(StateWriter& state) const {
   state.Scalar("update_rule", algorithm_.rule_version);
   SaveSignature(signature_, state.Child("signature"));
-  std::vector<std::string> names;
-  std::vector<std::string> values;
-  for (const auto& [name, value] : parameters_.settings()) {
-    names.push_back(name);
-    values.push_back(value);
-  }
-  state.Texts("parameter_names", names);
-  state.Texts("parameter_values", values);
+  SaveSettings(parameters_.settings(), state.Child("parameters"));
   layout_.Save(state.Child("layout"));
   state.Scalar("rows_learned", rows_learned_);
   labels_.Save(state.Child("labels"));
