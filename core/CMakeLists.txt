@@ -18,3 +18,7 @@ target_link_libraries(learnd_core
   PUBLIC learnd_data learnd_kernels nlohmann_json::nlohmann_json
   PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash ICU::uc)
 target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)
+if(LEARND_SANITIZERS STREQUAL thread)
+  set_source_files_properties(math/parallel.cc PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS LEARND_THREAD_SANITIZER)
+endif()

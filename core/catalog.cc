@@ -16,7 +16,7 @@ namespace {
 
 // Whether least squares would have features that only a few rows inform.
 bool HasRareFeatures(const Dataset& data) {
-  constexpr size_t kRowsPerLevel = 10;
+  constexpr size_t kRowsPerLevel = 100;
   constexpr size_t kFewLevels = 20;
   std::vector<std::string> notes;
   const Signature signature = ChooseColumns(data, RegressionTask(), notes).value_or(Signature());
@@ -43,19 +43,14 @@ const Catalog& StandardCatalog() {
 
 absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data,
                                      std::vector<std::string>& notes) {
-  const Task* task = &ClassificationTask();
-  // Each of the two learners does one task, so neither has that parameter.
-  const auto asked = recipe.parameters.extract("task");
-  if (!asked.empty() && asked.mapped() == RegressionTask().name) {
-    task = &RegressionTask();
-  } else if (asked.empty() || asked.mapped() == "auto") {
+  Settings& settings = recipe.parameters;
+  // Any other value is refused when the recipe is resolved.
+  const std::string asked = settings.contains("task") ? settings["task"] : "auto";
+  const Task* task = asked == RegressionTask().name ? &RegressionTask() : &ClassificationTask();
+  if (asked == "auto") {
     ASSIGN_OR_RETURN(task, InferTask(data, Extent::kWhole));
-  } else if (asked.mapped() != task->name) {
-    return Invalid("parameter \"task\" cannot be ", Quoted(asked.mapped()), "; it takes ",
-                   AllowedValues(TaskParameter()));
   }
   recipe.learner = task == &RegressionTask() ? "linear" : "logistic";
-  Settings& settings = recipe.parameters;
   if (task == &RegressionTask() && !settings.contains("l1") && !settings.contains("l2") &&
       HasRareFeatures(data)) {
     settings["l2"] = FormatNumber(1.0 / static_cast<double>(data.table.rows()));

@@ -16,7 +16,7 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} test_support)
   # Tests are mostly assertion macros, which take twice as long to compile when optimised.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
 add_test_program(data_test FOLDERS core/data proto LIBRARIES learnd_codec)
@@ -36,3 +36,12 @@ add_executable(bench_load bench/load.cc)
 target_link_libraries(bench_load PRIVATE learnd_client learnd_service)
 add_executable(bench_read bench/read.cc)
 target_link_libraries(bench_read PRIVATE learnd_client)
+
+add_library(grpc_ordering OBJECT support/grpc_ordering.cc)
+target_compile_options(grpc_ordering PRIVATE -O0)  # Keeps each wrapper in one piece.
+if(LEARND_SANITIZERS STREQUAL thread)
+  foreach(program learnd learnctl e2e_test)
+    target_link_libraries(${program} PRIVATE grpc_ordering)
+    target_link_options(${program} PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tsan.map)
+  endforeach()
+endif()

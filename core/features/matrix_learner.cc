@@ -231,7 +231,7 @@ CatalogEntry DescribeMatrixKind(const MatrixKind& kind) {
                         .summary = kind.summary,
                         .tasks = kind.tasks,
                         .parameters = kind.parameters};
-  if (kind.tasks.size() > 1) entry.parameters.push_back(TaskParameter());
+  entry.parameters.push_back(TaskParameter(kind.tasks));
   if (std::ranges::count(kind.tasks, &ClassificationTask()) > 0) {
     entry.parameters.push_back(LabelsParameter());
     entry.parameters.push_back(

@@ -73,12 +73,18 @@ absl::Status CheckTarget(const Dataset& data, const Field& target, const Task& t
 
 }  // namespace
 
-ParameterSpec TaskParameter() {
-  return {.name = "task",
-          .type = ParameterSpec::Type::kChoice,
-          .default_value = "auto",
-          .help = "With auto, text or at most 20 whole numbers in the target mean classification.",
-          .choices = {"auto", "classification", "regression"}};
+ParameterSpec TaskParameter(std::span<const Task* const> tasks) {
+  ParameterSpec spec = {
+      .name = "task",
+      .type = ParameterSpec::Type::kChoice,
+      .default_value = "auto",
+      .help =
+          tasks.size() == 1
+              ? "The one task that this learner does."
+              : "With auto, text or at most 20 whole numbers in the target mean classification.",
+      .choices = {"auto"}};
+  for (const Task* task : tasks) spec.choices.push_back(task->name);
+  return spec;
 }
 
 ParameterSpec LabelsParameter() {

@@ -15,8 +15,8 @@ namespace learnd {
 inline constexpr size_t kMaxLabels = 1000;
 inline constexpr size_t kMostWholeNumberLabels = 20;
 
-// `task`, for learners that do both classification and regression.
-ParameterSpec TaskParameter();
+// `task`, which chooses among `tasks`.
+ParameterSpec TaskParameter(std::span<const Task* const> tasks);
 // `labels`: a closed set of labels, separated by commas.
 ParameterSpec LabelsParameter();
 

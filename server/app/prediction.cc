@@ -37,7 +37,8 @@ absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, Predict
   RETURN_IF_ERROR(CheckOutputSize(model, rows, context));
   ASSIGN_OR_RETURN(Table output, model.Predict(rows, context));
   if (context.interval > 0 && output.Find("lower") == nullptr) {
-    return absl::FailedPreconditionError("it gives no prediction intervals");
+    return absl::FailedPreconditionError(
+        "it gives no prediction intervals; linear does, with l1=0, l2=0 and solver=direct");
   }
   return output;
 }

@@ -1,8 +1,8 @@
 """What every benchmark shares: a server of its own, taking turns with the peer, and the results."""
 
 import json
+import os
 import re
-import statistics
 import subprocess
 import tempfile
 import time
@@ -104,12 +104,17 @@ def serve(store: Path | None = None) -> Iterator[Server]:
 
 
 def seconds(work: Callable[[], object]) -> float:
+    os.sync()  # So that nobody pays for what was written before.
+    time.sleep(0.3)
     start = time.perf_counter()
     result = work()
     return result if isinstance(result, Timed) else time.perf_counter() - start
 
 
 def in_turns(*contestants: Callable[[], object], rounds: int = 3) -> list[float]:
-    """The median seconds of each contestant, when they take turns."""
+    """The least seconds of each contestant, when they take turns.
+
+    The least, because a peer's two threads are sometimes put on one core for a whole run.
+    """
     times = [[seconds(contestant) for contestant in contestants] for _ in range(rounds)]
-    return [statistics.median(own) for own in zip(*times, strict=True)]
+    return [min(own) for own in zip(*times, strict=True)]

@@ -1,7 +1,6 @@
 """Each file reader beside the usual Python loader, both reading a whole file into memory."""
 
 import gzip
-import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,9 +22,9 @@ def compare(job: str, files: list[Path], peer_name: str, count_rows: Callable[[]
         peer.append(seconds(lambda: peer_rows.append(count_rows())))
     return Result(
         f"Read {job}",
-        statistics.median(run["seconds"] for run in ours),
+        min(run["seconds"] for run in ours),
         peer_name,
-        statistics.median(peer),
+        min(peer),
         "s",
         2,
         f"rows {ours[0]['rows']}, {peer_rows[0]}",

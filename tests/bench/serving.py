@@ -13,8 +13,8 @@ from synthetic import FEATURES, logistic_rows, write_csv, write_floats
 
 LOAD = str(BIN / "bench_load")
 CALLS_AT_ONCE = 8
-SECONDS = 1.0
-ROUNDS = 5
+SECONDS = 0.4
+ROUNDS = 15
 EMPTY = "Empty handler"
 
 

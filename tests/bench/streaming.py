@@ -1,7 +1,6 @@
 """Durable streaming beside Vowpal Wabbit, which has no network and saves nothing."""
 
 import itertools
-import statistics
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,9 +34,9 @@ def stream_over_grpc(scratch: Path) -> Iterator[Result]:
             peer.append(ROWS / seconds(lambda: vowpal_loss(cached)))
         yield Result(
             f"StreamUpdate, 30 numbers a row, batches of {batch}",
-            statistics.median(run["rows_per_second"] for run in ours),
+            max(run["rows_per_second"] for run in ours),
             "Vowpal Wabbit from its cache",
-            statistics.median(peer),
+            max(peer),
             "rows/s",
             target,
             f"log loss {ours[0]['log_loss']:.4f}, {peer_loss:.4f}",

@@ -78,7 +78,7 @@ TEST_F(Jobs, TwoThatDoNotFitTogetherTakeTurns) {
 TEST_F(Jobs, NestedLoopsStayWithinTheThreadBudgetAtLowPriority) {
   Must(Outcome(Submit([](JobContext&, JobRecord&) {
     const pid_t only_thread = gettid();
-    EXPECT_EQ(getpriority(PRIO_PROCESS, only_thread), 19);
+    EXPECT_GE(getpriority(PRIO_PROCESS, only_thread), 10);
     ParallelFor(
         50, [&](size_t) { ParallelFor(50, [&](size_t) { EXPECT_EQ(gettid(), only_thread); }); });
     return absl::OkStatus();

@@ -51,7 +51,8 @@ Process::Process(const std::vector<std::string>& command, const std::string& inp
   posix_spawn_file_actions_addopen(&actions, 0, files_.Write("in", input).c_str(), O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 1, files_.Write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 2, files_.Write("err", "").c_str(), O_WRONLY, 0);
-  std::vector<char*> words;
+  // A test that crashes leaves no server behind.
+  std::vector<char*> words = {const_cast<char*>("setpriv"), const_cast<char*>("--pdeathsig=KILL")};
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   const int error = posix_spawnp(&pid_, words[0], &actions, nullptr, words.data(), environ);

@@ -331,6 +331,7 @@ const OnlineAlgorithm& NaiveBayesAlgorithm() {
            ScaleParameter("Has no effect: naive Bayes is the same at any scale."),
            DegreeParameter(),
            BitsParameter(),
+           TaskParameter(std::array{&ClassificationTask()}),
            LabelsParameter()},
       .complete = CloseLabelsToPriors,
       .make_rule = MakeRule};

@@ -132,7 +132,7 @@ class LinearLearner final : public MatrixLearner {
     }
     if (fit.dependent > 0) {
       notes.push_back(absl::StrCat(
-          fit.dependent, " of the features are combinations of the others, as the levels of a ",
+          "Some features are combinations of the others (", fit.dependent, "), as the levels of a ",
           "category always are; of the equally good fits, this has the smallest coefficients."));
     }
     return std::make_unique<LinearPredictor>(std::move(fit));

@@ -451,7 +451,7 @@ const OnlineAlgorithm& OnlineLinear() {
            ScaleParameter("How numbers are scaled, by their recent values. auto means standard."),
            DegreeParameter(),
            BitsParameter(),
-           TaskParameter(),
+           TaskParameter(std::array{&ClassificationTask(), &RegressionTask()}),
            LabelsParameter()},
       .centres_factors = true,
       .complete = CheckPenalties,

@@ -15,13 +15,13 @@ namespace {
 
 constexpr double kLargestWeight = 1e30;
 
-LabelSet::Policy ChoosePolicy(const Parameters& parameters, const Field& target,
-                              const ColumnUse& use) {
+LabelSet::Policy ChoosePolicy(const OnlineAlgorithm& algorithm, const Parameters& parameters,
+                              const Field& target, const ColumnUse& use) {
   if (!parameters.List("labels").empty()) return LabelSet::Policy::kClosed;
   const auto declared = use.types.find(target.name);
   const bool said_to_be_labels =
       declared != use.types.end() && declared->second != ColumnType::kNumber;
-  const bool guessed = parameters.Has("task") && parameters.IsAuto("task") &&
+  const bool guessed = algorithm.tasks.size() > 1 && parameters.IsAuto("task") &&
                        target.type == ColumnType::kNumber && !said_to_be_labels;
   return guessed ? LabelSet::Policy::kGuessed : LabelSet::Policy::kOpen;
 }
@@ -111,7 +111,8 @@ absl::StatusOr<std::unique_ptr<SupervisedOnlineModel>> SupervisedOnlineModel::Cr
       FeatureLayout::Choose(signature.inputs, sample.table, parameters.Integer("degree"),
                             algorithm.centres_factors && parameters.Text("scale") != "none"));
   ASSIGN_OR_RETURN(auto rule, algorithm.make_rule(parameters, layout, *signature.task));
-  const auto policy = ChoosePolicy(parameters, signature.roles.at(kTargetRole), sample.use);
+  const auto policy =
+      ChoosePolicy(algorithm, parameters, signature.roles.at(kTargetRole), sample.use);
   auto model = std::make_unique<SupervisedOnlineModel>(algorithm, parameters, std::move(signature),
                                                        std::move(layout), std::move(rule));
   if (!model->classifies_ && policy == LabelSet::Policy::kClosed) {

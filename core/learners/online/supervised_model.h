@@ -17,8 +17,7 @@ struct OnlineAlgorithm {
   std::string name;
   std::string summary;
   std::vector<const Task*> tasks;
-  // Among them BitsParameter, LabelsParameter, DegreeParameter and ScaleParameter, and with two
-  // tasks TaskParameter.
+  // Among them BitsParameter, LabelsParameter, DegreeParameter, ScaleParameter and TaskParameter.
   std::vector<ParameterSpec> parameters;
   // As FeatureLayout::Choose, unless `scale` is none.
   bool centres_factors = false;

@@ -78,8 +78,8 @@ TEST(InferTask, TwentyWholeNumbersAreLabelsAndMoreAreAmounts) {
   std::vector<double> values(20);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i);
   EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "logistic");
-  EXPECT_EQ(Must(ChooseLearner({"", {{"task", "regression"}}}, WithTarget(values), notes)),
-            Recipe{"linear"});
+  EXPECT_EQ(Must(ChooseLearner({"", {{"task", "regression"}}}, WithTarget(values), notes)).learner,
+            "linear");
   values.push_back(20);
   EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "linear");
   EXPECT_EQ(Must(ChooseLearner({}, WithTarget({0, 0.5}), notes)).learner, "linear");
