@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "core/data/status.h"
@@ -311,5 +312,7 @@ int main(int count, char** words) {
   // more on page faults than on parsing.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  // Debian's Abseil would check the order of every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return learnd::client::CommandLine().Run(count, words);
 }

@@ -1,7 +1,6 @@
 #include "server/jobs/job_queue.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
+
 
 #include "core/math/parallel.h"
 #include "server/runtime/log.h"
@@ -13,8 +12,6 @@ using Phase = JobRecord::Phase;
 
 constexpr size_t kMostActiveJobs = 100;
 constexpr double kSecondsBetweenReports = 0.1;
-// At the lowest, 19, a job would all but stop whenever another program on the machine is busy.
-constexpr int kNiceness = 10;
 
 uint64_t Megabytes(uint64_t bytes) { return (bytes + 999'999) / 1'000'000; }
 
@@ -121,7 +118,7 @@ absl::StatusOr<uint64_t> JobQueue::Submit(const std::string& model, const std::s
 
 void JobQueue::Run(const std::shared_ptr<Job>& job) {
   // The threads of ParallelFor are started from here, and inherit this.
-  setpriority(PRIO_PROCESS, gettid(), kNiceness);
+  YieldToServing();
   std::unique_lock lock(mutex_);
   Work work = std::exchange(job->work, nullptr);
   if (work == nullptr) return;

@@ -114,9 +114,7 @@ void LiveModel::Enqueue(Database::Work append, const std::shared_ptr<Pending>& p
         self->committed_.push_back(pending);
         if (std::exchange(self->applying_, true)) return;
         lock.unlock();
-        self->environment_.learning.Post([self] { self->ApplyCommitted(); });
-      });
-}
+        self->environment_.learning.Post([self] { self->ApplyCommitted(); }); }, Database::Reuse::kRarely); }
 
 // Takes one turn, so that a busy model shares the pool with the others.
 void LiveModel::ApplyCommitted() {

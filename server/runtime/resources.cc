@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +16,18 @@ namespace learnd {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The argument of sched_setattr(2), whose kernel header clashes with <sched.h>.
+struct SchedulingAttributes {
+  uint32_t size = sizeof(SchedulingAttributes);
+  uint32_t policy = 0;
+  uint64_t flags = 0;
+  int32_t nice = 0;
+  uint32_t priority = 0;
+  uint64_t runtime_nanoseconds = 0;
+  uint64_t deadline = 0;
+  uint64_t period = 0;
+};
 
 // The positive numbers at the start of a file. "max" and -1 mean no limit, and give none.
 std::vector<int64_t> ReadLimits(const fs::path& file) {
@@ -60,6 +74,13 @@ Resources WithinCgroups(Resources resources, const fs::path& root) {
     }
   }
   return resources;
+}
+
+void YieldToServing() {
+  // At the lowest priority a job would all but stop whenever another program is busy. The long
+  // time slice, from Linux 6.12, lets any thread that wakes take the core at once.
+  SchedulingAttributes attributes{.policy = SCHED_BATCH, .nice = std::max(10, getpriority(PRIO_PROCESS, 0)), .runtime_nanoseconds = 100'000'000};
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 uint64_t ResidentBytes() {

@@ -17,6 +17,9 @@ Resources MachineResources();
 // their ancestors. `root` is the folder that holds proc/ and sys/.
 Resources WithinCgroups(Resources resources, const std::filesystem::path& root = "/");
 
+// Lowers the priority of the calling thread, and of those that it starts.
+void YieldToServing();
+
 uint64_t ResidentBytes();
 
 // Hands freed memory back to the system, which the allocator is slow to do after a large job.

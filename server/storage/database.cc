@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <future>
 
@@ -46,6 +47,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   database->path_ = folder / "learnd.db";
   database->on_commit_ = std::move(on_commit);
   ASSIGN_OR_RETURN(database->writer_, Sql::Open(database->path_));
+  database->file_ = open(database->path_.c_str(), O_RDONLY | O_CLOEXEC);
   database->writing_thread_ = std::thread(&Database::WriteUntilStopped, database.get());
   RETURN_IF_ERROR(database->Write(MigrateSchema));
   return database;
@@ -60,12 +62,13 @@ Database::~Database() {
   if (writing_thread_.joinable()) writing_thread_.join();
   idle_readers_.clear();
   writer_.reset();
+  if (file_ >= 0) close(file_);
   if (lock_file_ >= 0) close(lock_file_);
 }
 
-void Database::Submit(Work work, Done done) {
+void Database::Submit(Work work, Done done, Reuse reuse) {
   const std::lock_guard lock(mutex_);
-  waiting_.push_back({std::move(work), std::move(done)});
+  waiting_.push_back({std::move(work), std::move(done), reuse});
   wake_.notify_one();
 }
 
@@ -107,7 +110,15 @@ void Database::WriteUntilStopped() {
     RollBack(*writer_);
     on_commit_(stopwatch.Seconds());
     for (Pending& pending : group) pending.done(committed.ok() ? pending.status : committed);
+    DropGrowthFromCache(std::ranges::count(group, Reuse::kSoon, &Pending::reuse) == 0);
   }
+}
+
+// Otherwise a fast stream fills the page cache with log, and taking fresh memory for that can cost
+// a fifth of the stream's time.
+void Database::DropGrowthFromCache(bool drop) {
+  const int64_t before = std::exchange(file_size_, lseek(file_, 0, SEEK_END));
+  if (drop && file_size_ > before) posix_fadvise(file_, before, file_size_ - before, POSIX_FADV_DONTNEED);
 }
 
 absl::Status Database::Commit(std::vector<Pending>& group) {

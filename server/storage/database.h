@@ -20,6 +20,9 @@ class Database {
   using Work = std::function<absl::Status(Sql&)>;
   using Done = std::function<void(const absl::Status&)>;
 
+  // When what is written will be read again.
+  enum class Reuse : uint8_t { kSoon, kRarely };
+
   // Opens or creates the store in `folder`, which no other server may be using.
   // `on_commit` is told how many seconds each commit took.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder,
@@ -30,7 +33,7 @@ class Database {
   // Runs `work` atomically: if it or its SQL fails, it changes nothing. Then calls `done`, with OK
   // only once the change is durable. Both run on the writing thread, in order of submission, and
   // must not wait for another write.
-  void Submit(Work work, Done done);
+  void Submit(Work work, Done done, Reuse reuse = Reuse::kSoon);
   // Submit, and wait for the outcome.
   absl::Status Write(Work work);
   // Runs `work` on the calling thread, on one consistent state with every finished write in it.
@@ -50,7 +53,8 @@ class Database {
   struct Pending {
     Work work;
     Done done;
-    absl::Status status;
+ Reuse reuse;
+ absl::Status status;
   };
 
   template <class T>
@@ -69,9 +73,12 @@ class Database {
   Database() = default;
   void WriteUntilStopped();
   absl::Status Commit(std::vector<Pending>& group);
+  void DropGrowthFromCache(bool drop);
 
   std::string path_;
   int lock_file_ = -1;
+  int file_ = -1;  // Closing it would drop SQLite's locks, so it outlives the connections.
+  int64_t file_size_ = 0;
   std::function<void(double)> on_commit_;
   std::unique_ptr<Sql> writer_;
   std::thread writing_thread_;

@@ -68,14 +68,16 @@ def in_background(command: list[str]) -> Iterator[None]:
 
 
 def predict_under_load(scratch: Path) -> Iterator[Result]:
-    """The empty handler is measured under the same load, on the same cores."""
+    """The empty handler is measured under the same load, on the same cores, and also with none."""
     frame = logistic_rows(200_000)
     csv = write_csv(frame, scratch / "rows.csv")
     floats = write_floats(frame, scratch / "rows.f32")
     with serve() as server, running([LOAD, "empty-server"]) as empty_server:
+        (at_rest,) = predict_in_turns("live", "columns", empty_server)
         with in_background([LOAD, "stream", server.address, "live", str(floats), "4096", "60"]):
             ours, empty = predict_in_turns("live", "columns", server, empty_server)
         yield latency("Predict's p99 while the model learns flat out", ours, empty, 2)
+        yield latency("The same, beside the empty handler with no load", ours, at_rest, 2)
 
         endless = ["solver=gd", "learning_rate=1e-9", "max_iterations=1e9"]
         settings = [word for setting in endless for word in ("--set", setting)]
@@ -83,6 +85,7 @@ def predict_under_load(scratch: Path) -> Iterator[Result]:
             ours, empty = predict_in_turns("live", "columns", server, empty_server)
         server.learnctl("job", "cancel", 1)
         yield latency("Predict's p99 during training", ours, empty, 2)
+        yield latency("The same, beside the empty handler with no load", ours, at_rest, 2)
 
 
 def idle_server(scratch: Path) -> Iterator[Result]:
