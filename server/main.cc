@@ -32,6 +32,8 @@ absl::Status Serve(const Flags& flags) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, as a full disk does.
   umask(077);                     // The store is private to its owner.
 
+  KeepFreeMemory();
+
   Telemetry telemetry;
   ASSIGN_OR_RETURN(const auto app, App::Open(flags.app, StandardCatalog(), telemetry));
   std::atomic<bool> ready = false;

@@ -37,7 +37,10 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
       jobs_(*database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
             options.concurrent_jobs,
             [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); }),
-      sweeper_(StartSweeper(*database_, options.retention, [this] { tables_.DropUnused(); })) {}
+      sweeper_(StartSweeper(*database_, options.retention, [this] {
+        tables_.DropUnused();
+        ReleaseFreeMemory();
+      })) {}
 
 App::~App() {
   jobs_.Drain(0);

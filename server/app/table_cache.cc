@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "server/runtime/resources.h"
-
 namespace learnd {
 
 std::optional<Table> TableCache::Find(int64_t blob) {
@@ -28,11 +26,8 @@ void TableCache::Add(int64_t blob, const Table& table) {
 
 void TableCache::DropUnused() {
   constexpr double kSecondsKept = 60;
-  std::unique_lock lock(mutex_);
-  const size_t dropped = entries_.remove_if(
-      [](const Entry& entry) { return entry.since_use.Seconds() > kSecondsKept; });
-  lock.unlock();
-  if (dropped > 0) ReleaseFreeMemory();
+  const std::lock_guard lock(mutex_);
+  entries_.remove_if([](const Entry& entry) { return entry.since_use.Seconds() > kSecondsKept; });
 }
 
 }  // namespace learnd

@@ -1,7 +1,5 @@
 #include "server/jobs/job_queue.h"
 
-
-
 #include "core/math/parallel.h"
 #include "server/runtime/log.h"
 
@@ -139,7 +137,6 @@ void JobQueue::Run(const std::shared_ptr<Job>& job) {
   work = nullptr;
   result.seconds = job->stopwatch.Seconds();
   End(*job, std::move(result));
-  ReleaseFreeMemory();
 }
 
 void JobQueue::End(Job& job, JobRecord result) {

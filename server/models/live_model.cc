@@ -105,7 +105,8 @@ absl::Status LiveModel::Update(LogBatch batch, const Table& rows,
 
 void LiveModel::Enqueue(Database::Work append, const std::shared_ptr<Pending>& pending) {
   environment_.database.Submit(
-      std::move(append), [self = shared_from_this(), pending](const absl::Status& status) {
+      std::move(append),
+      [self = shared_from_this(), pending](const absl::Status& status) {
         if (!status.ok()) {
           if (pending->stream != nullptr) pending->stream->failed = true;
           pending->appended = status;
@@ -114,7 +115,10 @@ void LiveModel::Enqueue(Database::Work append, const std::shared_ptr<Pending>& p
         self->committed_.push_back(pending);
         if (std::exchange(self->applying_, true)) return;
         lock.unlock();
-        self->environment_.learning.Post([self] { self->ApplyCommitted(); }); }, Database::Reuse::kRarely); }
+        self->environment_.learning.Post([self] { self->ApplyCommitted(); });
+      },
+      Database::Reuse::kRarely);
+}
 
 // Takes one turn, so that a busy model shares the pool with the others.
 void LiveModel::ApplyCommitted() {

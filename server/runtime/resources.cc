@@ -79,7 +79,9 @@ Resources WithinCgroups(Resources resources, const fs::path& root) {
 void YieldToServing() {
   // At the lowest priority a job would all but stop whenever another program is busy. The long
   // time slice, from Linux 6.12, lets any thread that wakes take the core at once.
-  SchedulingAttributes attributes{.policy = SCHED_BATCH, .nice = std::max(10, getpriority(PRIO_PROCESS, 0)), .runtime_nanoseconds = 100'000'000};
+  SchedulingAttributes attributes{.policy = SCHED_BATCH,
+                                  .nice = std::max(10, getpriority(PRIO_PROCESS, 0)),
+                                  .runtime_nanoseconds = 100'000'000};
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
@@ -88,6 +90,12 @@ uint64_t ResidentBytes() {
   uint64_t resident = 0;
   std::ifstream("/proc/self/statm") >> size >> resident;
   return resident * sysconf(_SC_PAGESIZE);
+}
+
+void KeepFreeMemory() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
 }
 
 void ReleaseFreeMemory() { malloc_trim(0); }

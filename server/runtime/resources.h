@@ -22,7 +22,10 @@ void YieldToServing();
 
 uint64_t ResidentBytes();
 
-// Hands freed memory back to the system, which the allocator is slow to do after a large job.
+// Has the allocator keep some freed memory. Messages of a megabyte come and go all the time, and
+// returning each to the system costs a tenth of a stream's speed. Call before starting threads.
+void KeepFreeMemory();
+// Hands freed memory back to the system.
 void ReleaseFreeMemory();
 
 }  // namespace learnd

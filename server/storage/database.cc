@@ -118,7 +118,8 @@ void Database::WriteUntilStopped() {
 // a fifth of the stream's time.
 void Database::DropGrowthFromCache(bool drop) {
   const int64_t before = std::exchange(file_size_, lseek(file_, 0, SEEK_END));
-  if (drop && file_size_ > before) posix_fadvise(file_, before, file_size_ - before, POSIX_FADV_DONTNEED);
+  if (drop && file_size_ > before)
+    posix_fadvise(file_, before, file_size_ - before, POSIX_FADV_DONTNEED);
 }
 
 absl::Status Database::Commit(std::vector<Pending>& group) {

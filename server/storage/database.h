@@ -53,8 +53,8 @@ class Database {
   struct Pending {
     Work work;
     Done done;
- Reuse reuse;
- absl::Status status;
+    Reuse reuse;
+    absl::Status status;
   };
 
   template <class T>

@@ -18,8 +18,10 @@ std::jthread StartSweeper(Database& database, const Retention& retention,
     std::unique_lock lock(mutex);
     std::condition_variable_any timer;
     for (bool busy = false; !stop.stop_requested();) {
-      if (!busy) timer.wait_for(lock, stop, std::chrono::seconds(2), [] { return false; });
-      tidy();
+      if (!busy) {
+        timer.wait_for(lock, stop, std::chrono::seconds(2), [] { return false; });
+        tidy();
+      }
       busy =
           database.WriteValue([&](Sql& sql) { return SweepOnce(sql, retention); }).value_or(false);
     }
