@@ -66,8 +66,9 @@ absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::LoadLocked(const ModelR
   if (model == nullptr && resolved.version) {
     auto trained = ReadVersion(*resolved.version);
     RETURN_IF_ERROR(WithContext(context, trained.status()));
-    model.reset(new ServedModel({ref.name, resolved.version->number}, *std::move(trained)),
-                free_later);
+    auto version = std::make_unique<ServedModel>(ModelState{ref.name, resolved.version->number},
+                                                 *std::move(trained));
+    model.reset(version.release(), free_later);
   } else if (model == nullptr) {
     auto live = LiveModel::Load(environment_, resolved.model);
     RETURN_IF_ERROR(WithContext(context, live.status()));

@@ -119,8 +119,8 @@ UploadStep ImportModelSteps(App& app) {
   };
 }
 
-DownloadStep GetDatasetSteps(App& app, grpc::ByteBuffer request) {
-  return [&app, bytes = std::move(request),
+DownloadStep GetDatasetSteps(App& app, const grpc::ByteBuffer& request) {
+  return [&app, bytes = grpc::ByteBuffer(request),
           reader = std::shared_ptr<DataReader>()]() mutable -> StepResult {
     v1::GetDatasetResponse reply;
     if (reader == nullptr) {
@@ -136,8 +136,8 @@ DownloadStep GetDatasetSteps(App& app, grpc::ByteBuffer request) {
   };
 }
 
-DownloadStep ExportModelSteps(App& app, grpc::ByteBuffer request) {
-  return [&app, bytes = std::move(request), exported = std::string(), state = ModelState(),
+DownloadStep ExportModelSteps(App& app, const grpc::ByteBuffer& request) {
+  return [&app, bytes = grpc::ByteBuffer(request), exported = std::string(), state = ModelState(),
           sent = size_t{0}]() mutable -> StepResult {
     if (sent == 0) {
       v1::ExportModelRequest parsed;

@@ -29,7 +29,7 @@ absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
 
 UploadStep PutDatasetSteps(App& app);
 UploadStep ImportModelSteps(App& app);
-DownloadStep GetDatasetSteps(App& app, grpc::ByteBuffer request);
-DownloadStep ExportModelSteps(App& app, grpc::ByteBuffer request);
+DownloadStep GetDatasetSteps(App& app, const grpc::ByteBuffer& request);
+DownloadStep ExportModelSteps(App& app, const grpc::ByteBuffer& request);
 
 }  // namespace learnd

@@ -28,7 +28,7 @@ class ServedTest : public testing::Test {
       const std::string& model, absl::string_view bytes,
       client::LivePolicy live = client::LivePolicy::kRefuse) const {
     const auto next = [&]() -> absl::StatusOr<std::string> {
-      const std::string chunk(bytes.substr(0, 1 << 20));
+      std::string chunk(bytes.substr(0, 1 << 20));
       bytes.remove_prefix(chunk.size());
       return chunk;
     };
