@@ -107,6 +107,10 @@ Acknowledgement Decode(const v1::StreamUpdateResponse::Acknowledgement& message)
   for (const auto& refusal : message.refusals()) {
     acknowledgement.refusals.push_back({refusal.row(), refusal.reason()});
   }
+  for (int row = 0; row < std::min(message.effects_size(), message.scores_size()); ++row) {
+    acknowledgement.feedback.push_back(
+        {static_cast<Effect>(message.effects(row)), message.scores(row)});
+  }
   return acknowledgement;
 }
 

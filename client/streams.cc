@@ -113,6 +113,7 @@ v1::PredictRequest MakePredictRequest(const std::string& model, const Table& row
   request.set_model(model);
   request.set_min_position(options.min_position);
   request.set_interval(options.interval);
+  request.set_explain(options.explain);
   EncodeColumns(rows, *request.mutable_table());
   return request;
 }

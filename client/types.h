@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "core/data/dataset.h"
+#include "core/data/feedback.h"
 
 // What the client sends and receives. proto/learnd/v1 documents the fields of the same names.
 
@@ -97,6 +98,7 @@ struct Job {
 struct PredictOptions {
   uint64_t min_position = 0;  // Refuse unless the live head reflects this position.
   double interval = 0;        // If not 0, add "lower" and "upper" with this coverage.
+  bool explain = false;       // Add columns that say why.
 };
 
 struct Prediction {
@@ -150,8 +152,9 @@ struct Acknowledgement {
   uint32_t applied = 0;
   uint32_t duplicates = 0;
   uint32_t refused = 0;
-  std::vector<Refusal> refusals;  // The first 100.
-  Metrics metrics;                // Over the whole stream so far.
+  std::vector<Refusal> refusals;   // The first 100.
+  Metrics metrics;                 // Over the whole stream so far.
+  std::vector<Feedback> feedback;  // For each row, from a model that recognises rows.
 };
 
 struct DatasetInfo {

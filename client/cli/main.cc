@@ -221,6 +221,7 @@ class CommandLine {
         .add_option("--interval", arguments_.predict.interval,
                     "Add bounds with this coverage, such as 0.95")
         ->type_name("SHARE");
+    predict.add_flag("--explain", arguments_.predict.explain, "Add columns that say why");
     predict
         .add_option("--min-position", arguments_.predict.min_position,
                     "Fail unless the live head has reached this position")

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/data/dataset.h"
+#include "core/data/feedback.h"
 #include "core/model/state.h"
 #include "core/model/task.h"
 
@@ -27,6 +28,8 @@ struct PredictContext {
   // In: if not 0, the coverage of a prediction interval to add as "lower" and "upper". A model
   // that has none leaves them out.
   double interval = 0;
+  // In: add columns that say why. A model that cannot leaves them out.
+  bool explain = false;
   // Out, added to: cells whose category the model has never seen.
   uint64_t unseen_categories = 0;
 };
@@ -69,6 +72,8 @@ struct UpdateResult {
   Table predictions;
   Dataset truth;
   std::vector<RefusedRow> refused;  // In row order.
+  // One for each row if the model recognises rows that it has seen, and otherwise empty.
+  std::vector<Feedback> feedback;
 };
 
 // A model that learns row by row, in two stages, so that the first can run outside any lock and

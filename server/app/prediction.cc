@@ -40,6 +40,9 @@ absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, Predict
     return absl::FailedPreconditionError(
         "it gives no prediction intervals; linear does, with l1=0, l2=0 and solver=direct");
   }
+  if (context.explain && output.columns().size() <= model.signature().task->outputs.size()) {
+    return absl::FailedPreconditionError("its learner gives no explanations");
+  }
   return output;
 }
 
@@ -95,7 +98,7 @@ absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_vi
 
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
                                    const PredictOptions& options) {
-  PredictContext context{.interval = options.interval};
+  PredictContext context{.interval = options.interval, .explain = options.explain};
   ModelState answered;
   absl::StatusOr<Table> output;
   model.Read([&](const Model& current, const ModelState& state) {

@@ -7,6 +7,7 @@ namespace learnd {
 struct PredictOptions {
   uint64_t min_position = 0;
   double interval = 0;
+  bool explain = false;
 };
 
 struct Prediction {

@@ -147,7 +147,7 @@ absl::Status UpdateSession::Update(uint64_t sequence, const std::string& cursor,
                       sequence, count = rows.rows(),
                       done = std::move(done)](absl::StatusOr<UpdateOutcome> outcome) {
     if (!outcome.ok()) return done(AboutModel(name, outcome.status()));
-    const size_t duplicates = outcome->duplicate ? count : 0;
+    const size_t duplicates = outcome->CountDuplicates(count);
     telemetry.Updated(count - duplicates - outcome->refused.size(), duplicates,
                       outcome->refused.size());
     done(

@@ -141,13 +141,13 @@ absl::StatusOr<UpdateOutcome> LiveModel::Apply(const Pending& pending) {
   // The log is the truth: whatever it holds before this batch is applied first.
   RETURN_IF_ERROR(ReplayUpTo(appended.end - (appended.duplicate ? 0 : pending.batch.rows)));
   if (state_.position >= appended.end) return outcome;
-  auto refused =
+  auto learned =
       Learn(pending.features, pending.batch.features.size(), pending.stream->scorer.get());
-  if (!refused.ok()) {
-    Quarantine(refused.status());
+  if (!learned.ok()) {
+    Quarantine(learned.status());
     return Health();
   }
-  outcome.refused = *std::move(refused);
+  outcome = *std::move(learned);
 
   const uint64_t tail_bytes = log_bytes_ - log_bytes_at_snapshot_;
   const bool due =
@@ -175,10 +175,10 @@ absl::Status LiveModel::ReplayUpTo(uint64_t position) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<RefusedRow>> LiveModel::Learn(const Table& features, size_t bytes,
-                                                         Scorer* scorer) {
+absl::StatusOr<UpdateOutcome> LiveModel::Learn(const Table& features, size_t bytes,
+                                               Scorer* scorer) {
   const CrashRecord::Scope blame(head_id_);
-  std::vector<RefusedRow> refused;
+  UpdateOutcome outcome;
   for (size_t begin = 0; begin < features.rows();) {
     const Table slice = features.Slice(begin, std::min(begin + slice_rows_, features.rows()));
     std::unique_lock lock(state_mutex_);
@@ -186,7 +186,8 @@ absl::StatusOr<std::vector<RefusedRow>> LiveModel::Learn(const Table& features, 
     ASSIGN_OR_RETURN(UpdateResult result, online_.Update(slice));
     const double seconds = stopwatch.Seconds();
     state_.position += slice.rows();
-    rows_learned_ += slice.rows() - result.refused.size();
+    rows_learned_ += slice.rows() - result.refused.size() -
+                     std::ranges::count_if(result.feedback, &Feedback::redundant);
     lock.unlock();
 
     // The size of a slice changes how long readers wait, and never the model.
@@ -196,7 +197,8 @@ absl::StatusOr<std::vector<RefusedRow>> LiveModel::Learn(const Table& features, 
       slice_rows_ += 1 + slice_rows_ / 8;
     }
     for (RefusedRow& row : result.refused)
-      refused.push_back({begin + row.row, std::move(row.reason)});
+      outcome.refused.push_back({begin + row.row, std::move(row.reason)});
+    outcome.feedback.insert(outcome.feedback.end(), result.feedback.begin(), result.feedback.end());
     if (result.predictions.rows() > 0) {
       if (scorer != nullptr) RETURN_IF_ERROR(scorer->Add(result.predictions, result.truth));
       TrackQuality(result);
@@ -205,7 +207,8 @@ absl::StatusOr<std::vector<RefusedRow>> LiveModel::Learn(const Table& features, 
   }
   log_bytes_ += bytes;
   ++records_since_snapshot_;
-  return refused;
+  outcome.position = state_.position;
+  return outcome;
 }
 
 void LiveModel::TrackQuality(const UpdateResult& result) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -31,6 +32,12 @@ struct UpdateOutcome {
   uint64_t position = 0;  // After the batch.
   bool duplicate = false;
   std::vector<RefusedRow> refused;
+  std::vector<Feedback> feedback;  // As in UpdateResult.
+
+  // Of a batch of `rows`, those that the model had already.
+  size_t CountDuplicates(size_t rows) const {
+    return duplicate ? rows : std::ranges::count_if(feedback, &Feedback::redundant);
+  }
 };
 
 // One caller's series of updates to a live head.
@@ -88,8 +95,7 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   absl::StatusOr<UpdateOutcome> Apply(const Pending& pending);
   // These two need `apply_mutex_`.
   absl::Status ReplayUpTo(uint64_t position);
-  absl::StatusOr<std::vector<RefusedRow>> Learn(const Table& features, size_t bytes,
-                                                Scorer* scorer);
+  absl::StatusOr<UpdateOutcome> Learn(const Table& features, size_t bytes, Scorer* scorer);
   void TrackQuality(const UpdateResult& result);
   void Quarantine(const absl::Status& cause);
 

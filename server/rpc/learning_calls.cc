@@ -25,7 +25,8 @@ class PredictExchange {
     const absl::StatusOr<Table> rows = DecodeTable(request_.table(), nullptr);
     RETURN_IF_ERROR(AboutModel(model->name(), rows.status()));
     ASSIGN_OR_RETURN(const Prediction prediction,
-                     Predict(app, *model, *rows, {request_.min_position(), request_.interval()}));
+                     Predict(app, *model, *rows,
+                             {request_.min_position(), request_.interval(), request_.explain()}));
     auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
     Encode(prediction.state, *reply.mutable_state());
     const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;

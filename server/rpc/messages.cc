@@ -213,13 +213,17 @@ void Encode(const Acknowledgement& acknowledgement,
   const UpdateOutcome& outcome = acknowledgement.outcome;
   message.set_sequence(acknowledgement.sequence);
   message.set_position(outcome.position);
-  message.set_duplicates(outcome.duplicate ? acknowledgement.rows : 0);
+  message.set_duplicates(outcome.CountDuplicates(acknowledgement.rows));
   message.set_refused(outcome.refused.size());
   message.set_applied(acknowledgement.rows - message.duplicates() - message.refused());
   for (size_t i = 0; i < std::min(outcome.refused.size(), kMostRefusalsShown); ++i) {
     v1::StreamUpdateResponse::Refusal& out = *message.add_refusals();
     out.set_row(outcome.refused[i].row);
     out.set_reason(outcome.refused[i].reason);
+  }
+  for (const Feedback& row : outcome.feedback) {
+    message.add_effects(static_cast<v1::StreamUpdateResponse::Effect>(row.effect));
+    message.add_scores(row.score);
   }
   Encode(acknowledgement.metrics, *message.mutable_metrics());
 }
