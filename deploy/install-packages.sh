@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages of the named groups that are missing.
-# Usage: deploy/install-packages.sh build|test|lint|bench...
+# Usage: deploy/install-packages.sh build|test|system|lint|bench...
 set -euo pipefail
 
 declare -A groups=(
@@ -10,6 +10,7 @@ declare -A groups=(
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libgtest-dev libgmock-dev"
   [test]="curl"
+  [system]="buildah debootstrap openssl"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"
 )

@@ -1,0 +1,75 @@
+"""Runs the built programs, and others, for the system tests."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LEARND_BUILD", ROOT / "build/release"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "learnd"
+
+
+def run(*command, check=True, **options):
+    """Runs to the end, with output captured as text unless `text=False`."""
+    options = {"capture_output": True, "text": True, "timeout": 300} | options
+    done = subprocess.run([str(word) for word in command], **options)
+    assert not check or done.returncode == 0, f"{command}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def wait_for(probe, what, seconds=60):
+    """The first true value that `probe` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+class Server:
+    """learnd on a store in `folder` and free loopback ports, ready when constructed.
+
+    `addresses` has each NAME=VALUE of its ready line, such as "grpc" and "metrics". `command`
+    replaces the built program and the flags that place it.
+    """
+
+    def __init__(self, folder, *flags, command=None):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir = folder / "store"
+        self._log = folder / "learnd.log"
+        ports = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        command = command or [BUILD / "bin/learnd", "--data-dir", self.data_dir, *ports]
+        self._command = [str(word) for word in [*command, *flags]]
+        self.start()
+
+    def start(self):
+        """Starts it again after `stop`, on the same store. The addresses change."""
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                ["setpriv", "--pdeathsig=KILL", *self._command],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+        def ready():
+            assert self.process.poll() is None, self.log()
+            return re.search(r"ready (grpc=.*)\n", self.log())
+
+        self.addresses = dict(re.findall(r"(\w+)=(\S+)", wait_for(ready, "learnd")[1]))
+        self.address = self.addresses["grpc"]
+
+    def stop(self, how=signal.SIGTERM):
+        """Gives the exit code."""
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def log(self):
+        return self._log.read_text()
+
+    def learnctl(self, *arguments, **options):
+        """As `run`."""
+        return run(BUILD / "bin/learnctl", "--server", self.address, *arguments, **options)
