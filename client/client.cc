@@ -1,10 +1,7 @@
 #include "client/client.h"
 
-#include <grpcpp/create_channel.h>
-
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "client/connection.h"
 #include "client/messages.h"
 #include "core/data/status.h"
@@ -19,20 +16,6 @@ using Stub = v1::Learnd::Stub;
 constexpr size_t kUsualMessageBytes = size_t{1} << 20;
 constexpr size_t kMostMessageBytes = size_t{16} << 20;
 constexpr size_t kMessageBytesPerColumn = 1024;
-constexpr int kConnectTimeoutMilliseconds = 5000;
-
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMilliseconds);
-  // Retries would keep a copy of what each stream sends.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // gRPC would send even loopback traffic to the environment's HTTP proxy.
-  for (const char* loopback : {"127.", "localhost:", "[::1]"}) {
-    if (absl::StartsWith(address, loopback)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  }
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
 
 template <class Request, class Response>
 absl::StatusOr<Response> Call(const Connection& connection,
@@ -149,31 +132,19 @@ class DatasetDownload {
 
 }  // namespace
 
-Connection::Connection(const std::string& address)
-    : address_(address), channel_(OpenChannel(address)), stub_(v1::Learnd::NewStub(channel_)) {}
-
-absl::Status Connection::Translate(const grpc::Status& status) const {
-  if (status.ok()) return absl::OkStatus();
-  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-    const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/false);
-    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      return absl::UnavailableError(absl::StrCat("no server answers at ", address_));
-    }
-    if (state != GRPC_CHANNEL_READY) {
-      return absl::UnavailableError(absl::StrCat("lost the connection to the server at ", address_,
-                                                 " (", status.error_message(), ")"));
-    }
-  }
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
-}
-
 size_t RowsPerMessage(const Table& table) {
   const size_t bytes = std::clamp(table.columns().size() * kMessageBytesPerColumn,
                                   kUsualMessageBytes, kMostMessageBytes);
   return std::max<size_t>(1, table.rows() * bytes / std::max<size_t>(1, table.MemoryBytes()));
 }
 
-Client::Client(const std::string& address) : connection_(std::make_shared<Connection>(address)) {}
+Client::Client(const std::string& address)
+    : connection_(std::make_shared<Connection>(address, Credentials())) {}
+
+absl::StatusOr<Client> Client::Connect(const std::string& address, const ConnectOptions& options) {
+  ASSIGN_OR_RETURN(const Credentials credentials, ReadCredentials(options));
+  return Client(std::make_shared<Connection>(address, credentials));
+}
 
 absl::StatusOr<Job> Client::Train(const std::string& model, const Data& data,
                                   const TrainOptions& options, const JobWatcher& watcher) const {

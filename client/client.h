@@ -41,6 +41,21 @@ class UpdateStream {
 // How many rows of `table` make a message of comfortable size. At least 1.
 size_t RowsPerMessage(const Table& table);
 
+// How to prove who one is, and whom to trust. The files are PEM, but for the token's.
+struct ConnectOptions {
+  std::string token;
+  std::string token_file;  // Used instead of `token` if given.
+  // The server's certificate, or the authority that signed it; by default the system's authorities.
+  std::string ca_file;
+  // For mutual TLS.
+  std::string certificate_file;
+  std::string key_file;
+  // The name that the server's certificate must have, if not the address's.
+  std::string server_name;
+  // By default TLS is used beyond loopback, and whenever a setting for it is given.
+  std::optional<bool> tls;
+};
+
 class Connection;
 
 // A connection to one server, made at the first call. Thread-safe; copies share the connection.
@@ -60,6 +75,8 @@ class Client {
   using ByteSource = std::function<absl::StatusOr<std::string>()>;
 
   explicit Client(const std::string& address = kDefaultServer);
+  // Fails only if the options or their files are unusable.
+  static absl::StatusOr<Client> Connect(const std::string& address, const ConnectOptions& options);
 
   // Adds a version to `model` and returns the job as last seen. A job that fails is an error.
   absl::StatusOr<Job> Train(const std::string& model, const Data& data, const TrainOptions& options,
@@ -114,6 +131,9 @@ class Client {
   absl::StatusOr<std::vector<LearnerInfo>> ListLearners(const std::string& name = "") const;
 
  private:
+  explicit Client(std::shared_ptr<const Connection> connection)
+      : connection_(std::move(connection)) {}
+
   std::shared_ptr<const Connection> connection_;
 };
 

@@ -34,6 +34,7 @@ target_link_libraries(learnd_service PUBLIC learnd_messages PkgConfig::grpc)
 # gRPC implements the health service itself, but reflection needs these descriptors to show it.
 find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 add_generated_library(learnd_health cpp ${GRPC_PROTO_ROOT} grpc/health/v1/health)
+add_generated_library(learnd_reflection cpp ${GRPC_PROTO_ROOT} grpc/reflection/v1/reflection)
 
 file(GLOB codec_sources CONFIGURE_DEPENDS *.cc)
 add_library(learnd_codec STATIC ${codec_sources})

@@ -1,4 +1,5 @@
 find_package(SQLite3 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -9,13 +10,13 @@ add_library(learnd_server STATIC ${server_sources})
 target_link_libraries(learnd_server
   PUBLIC learnd_core Threads::Threads
   PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
-          PkgConfig::xxhash)
+          PkgConfig::xxhash OpenSSL::SSL)
 set_source_files_properties(app/overview.cc
   PROPERTIES COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
 
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
-add_executable(learnd main.cc flags.cc ${rpc_sources})
+add_executable(learnd main.cc flags.cc security.cc ${rpc_sources})
 target_link_libraries(learnd
-  PRIVATE learnd_server learnd_codec learnd_service grpc++_reflection CLI11::CLI11
+  PRIVATE learnd_server learnd_codec learnd_reflection PkgConfig::grpc CLI11::CLI11
           # Only reflection uses these descriptors, by name, so the linker would drop them.
           "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")

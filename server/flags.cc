@@ -17,6 +17,55 @@ std::string DefaultDataDir() {
   return home == nullptr ? "" : absl::StrCat(home, "/.local/share/learnd");
 }
 
+// Gives `option` its environment variable.
+CLI::Option* WithVariable(CLI::Option* option) {
+  const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
+  return option->envname("LEARND_" + absl::AsciiStrToUpper(name));
+}
+
+void AddSecurityFlags(CLI::App& cli, Flags& flags) {
+  const auto add = [&](const char* name, const char* type, auto& value, const char* help) {
+    return WithVariable(cli.add_option(name, value, help))->type_name(type)->group("Security");
+  };
+  const auto add_switch = [&](const char* name, bool& value, const char* help) {
+    WithVariable(cli.add_flag(name, value, help))->group("Security");
+  };
+  add("--credentials", "DIR", flags.credentials,
+      "Make and keep here the tokens and certificate that no other flag gives");
+  add("--tls-name", "NAME", flags.tls_names, "A further name or address for that certificate")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add("--tokens", "FILE", flags.tokens, "Every call but health needs one of these tokens");
+  add("--tls-cert", "FILE", flags.tls.certificate, "The server's certificate and chain, as PEM");
+  add("--tls-key", "FILE", flags.tls.key, "Its key");
+  add("--tls-client-ca", "FILE", flags.tls.client_ca, "Clients need a certificate signed by this");
+  add_switch("--trust-network", flags.trust_network,
+             "The network encrypts, so TLS is not needed beyond loopback");
+  add_switch("--public-metrics", flags.public_metrics,
+             "Show /metrics to all who can reach --metrics-listen");
+}
+
+void AddCommands(CLI::App& cli, Flags& flags) {
+  const auto add = [&](CLI::App& parent, const char* name, const char* help,
+                       Flags::Command command) {
+    return parent.add_subcommand(name, help)->callback([&flags, command] {
+      flags.command = command;
+    });
+  };
+  cli.require_subcommand(0, 1)->fallthrough();
+  add(cli, "health", "Succeed if the server at --metrics-listen is ready",
+      Flags::Command::kCheckHealth);
+  CLI::App& token = *cli.add_subcommand("token", "Edit the tokens of --tokens or --credentials");
+  token.require_subcommand(1);
+  CLI::App& make = *add(token, "add", "Make a token and print it", Flags::Command::kAddToken);
+  make.add_option("NAME", flags.token.name, "Whose it is")->required();
+  make.add_option("--rights", flags.token.rights, "Some of predict,update,train,admin")->required();
+  make.add_option("--models", flags.token.models, "Only these, such as 'churn,shop-*'");
+  add(token, "revoke", "Remove a token", Flags::Command::kRevokeToken)
+      ->add_option("NAME", flags.token.name, "Whose it is")
+      ->required();
+}
+
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
@@ -28,10 +77,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   CLI::App cli("Trains machine-learning models, serves them and keeps them learning.", "learnd");
   cli.set_version_flag("--version", std::string(BuildVersion()));
   const auto add = [&](const std::string& name, auto& value, const std::string& help) {
-    const std::string variable = absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
-    return cli.add_option("--" + name, value, help)
-        ->envname("LEARND_" + variable)
-        ->capture_default_str();
+    return WithVariable(cli.add_option("--" + name, value, help))->capture_default_str();
   };
   const auto size = CLI::AsSizeValue(true).description("");
   const auto between = [](auto low, auto high) { return CLI::Range(low, high).description(""); };
@@ -41,6 +87,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("listen", flags.listen, "For gRPC")->type_name("HOST:PORT");
   add("metrics-listen", flags.metrics_listen, "For /metrics, /healthz and /readyz")
       ->type_name("HOST:PORT");
+  add("http-listen", flags.http_listen, "For Open Inference over REST")->type_name("HOST:PORT");
   add("threads", app.resources.threads, "Threads for training, and for learning from streams")
       ->check(between(1, 4096));
   add("memory", app.resources.memory_bytes, "The memory to plan for, such as 4GB")
@@ -57,6 +104,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("SIZE");
   add("drain-seconds", flags.drain_seconds, "Time for calls and jobs to end after SIGTERM")
       ->check(between(0.0, 1e6));
+  AddSecurityFlags(cli, flags);
+  AddCommands(cli, flags);
   try {
     cli.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -4,14 +4,33 @@
 #include <variant>
 
 #include "server/app/app.h"
+#include "server/runtime/tls.h"
 
 namespace learnd {
 
 struct Flags {
+  enum class Command : uint8_t { kServe, kAddToken, kRevokeToken, kCheckHealth };
+  struct TokenArguments {
+    std::string name;
+    std::string rights;
+    std::string models = "*";
+  };
+
+  Command command = Command::kServe;
+  TokenArguments token;
+
   AppOptions app;
   std::string listen = "127.0.0.1:7070";
   std::string metrics_listen = "127.0.0.1:9070";
+  std::string http_listen;
   double drain_seconds = 8;
+
+  std::string tokens;
+  TlsFiles tls;
+  std::string credentials;
+  std::vector<std::string> tls_names;
+  bool trust_network = false;
+  bool public_metrics = false;
 };
 
 // The flags and their environment variables; or, having printed help or an error, an exit code.

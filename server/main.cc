@@ -7,6 +7,7 @@
 #include "server/flags.h"
 #include "server/rpc/rpc_server.h"
 #include "server/runtime/log.h"
+#include "server/security.h"
 #include "server/telemetry/probe_server.h"
 
 namespace learnd {
@@ -26,22 +27,23 @@ sigset_t HoldStopSignals() {
   return signals;
 }
 
-absl::Status Serve(const Flags& flags) {
+absl::Status Serve(Flags flags) {
   const sigset_t stop_signals = HoldStopSignals();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, as a full disk does.
-  umask(077);                     // The store is private to its owner.
 
   KeepFreeMemory();
 
+  RETURN_IF_ERROR(SecureFlags(flags));
+  ASSIGN_OR_RETURN(const auto access, Access::Open(flags.tokens));
   Telemetry telemetry;
   ASSIGN_OR_RETURN(const auto app, App::Open(flags.app, StandardCatalog(), telemetry));
   std::atomic<bool> ready = false;
-  ASSIGN_OR_RETURN(const auto probes,
-                   ProbeServer::Start(
-                       flags.metrics_listen, [&] { return telemetry.Render(ReadGauges(*app)); },
-                       [&] { return ready.load(); }));
-  ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, flags.listen));
+  ASSIGN_OR_RETURN(const auto probes, StartProbeServer(
+                                          flags.metrics_listen, flags.public_metrics,
+                                          [&] { return telemetry.Render(ReadGauges(*app)); },
+                                          [&] { return ready.load(); }));
+  ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, *access, flags.listen, flags.tls));
   ready = true;
   LogInfo(absl::StrCat("ready grpc=", WithPort(flags.listen, rpc->port()),
                        " metrics=", WithPort(flags.metrics_listen, probes->port()),
@@ -55,17 +57,32 @@ absl::Status Serve(const Flags& flags) {
   return absl::OkStatus();
 }
 
+absl::Status RunCommand(const Flags& flags) {
+  umask(077);  // The store and the credentials are private to their owner.
+  switch (flags.command) {
+    case Flags::Command::kAddToken:
+    case Flags::Command::kRevokeToken:
+      return RunTokenCommand(flags);
+    case Flags::Command::kCheckHealth:
+      return ProbeHttp(flags.metrics_listen, "/readyz");
+    case Flags::Command::kServe:
+      break;
+  }
+  RETURN_IF_ERROR(Serve(flags));
+  LogInfo("stopped");
+  return absl::OkStatus();
+}
+
 }  // namespace
 }  // namespace learnd
 
 int main(int argc, char** argv) {
   const std::variant<learnd::Flags, int> flags = learnd::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&flags)) return *exit_code;
-  const absl::Status status = learnd::Serve(std::get<learnd::Flags>(flags));
+  const absl::Status status = learnd::RunCommand(std::get<learnd::Flags>(flags));
   if (!status.ok()) {
     learnd::LogError(status.message());
     return 1;
   }
-  learnd::LogInfo("stopped");
   return 0;
 }

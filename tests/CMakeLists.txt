@@ -27,7 +27,7 @@ add_test_program(conformance_test FOLDERS conformance LIBRARIES learnd_core)
 add_test_program(client_test FOLDERS client LIBRARIES learnd_commands nlohmann_json::nlohmann_json)
 add_test_program(server_test FOLDERS server LIBRARIES learnd_server)
 add_test_program(e2e_test FOLDERS e2e
-  LIBRARIES learnd_client learnd_service learnd_codec nlohmann_json::nlohmann_json)
+  LIBRARIES learnd_client learnd_service learnd_codec learnd_reflection nlohmann_json::nlohmann_json)
 if(TARGET e2e_test)
   add_dependencies(e2e_test learnd learnctl)
 endif()

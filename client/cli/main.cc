@@ -29,6 +29,7 @@ class CommandLine {
         ->take_last()
         ->capture_default_str();
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
+    AddConnectOptions();
     AddLearningCommands();
     AddDatasetCommands();
     AddModelCommands();
@@ -58,7 +59,8 @@ class CommandLine {
       std::cerr << app_.help();
       return kUsageError;
     }
-    const absl::Status status = command_(Client(server_), arguments_);
+    const absl::StatusOr<Client> client = Client::Connect(server_, connect_);
+    const absl::Status status = client.ok() ? command_(*client, arguments_) : client.status();
     HideProgress();
     if (status.ok()) return 0;
     const char* advice = absl::StartsWith(status.message(), "no server answers")
@@ -128,6 +130,31 @@ class CommandLine {
       mark = value[0];
       return absl::OkStatus();
     };
+  }
+
+  void AddConnectOptions() {
+    // No option takes the token itself, since other users can read a command line.
+    if (const char* token = std::getenv("LEARND_TOKEN")) connect_.token = token;
+    const auto add = [this](const char* name, const char* variable, std::string& value,
+                            const char* help) {
+      return app_.add_option(name, value, help)
+          ->envname(variable)
+          ->type_name("FILE")
+          ->take_last()
+          ->group("Security");
+    };
+    add("--token-file", "LEARND_TOKEN_FILE", connect_.token_file, "Or set LEARND_TOKEN");
+    add("--tls-ca", "LEARND_TLS_CA", connect_.ca_file, "The server's certificate or authority");
+    add("--client-cert", "LEARND_CLIENT_CERT", connect_.certificate_file, "For mutual TLS");
+    add("--client-key", "LEARND_CLIENT_KEY", connect_.key_file, "Its key");
+    add("--server-name", "LEARND_SERVER_NAME", connect_.server_name,
+        "The name in the server's certificate")
+        ->type_name("NAME");
+    app_.add_flag_function(
+            "--tls,!--no-tls", [this](int64_t count) { connect_.tls = count > 0; },
+            "By default, TLS is used beyond loopback and with the options above")
+        ->envname("LEARND_TLS")
+        ->group("Security");
   }
 
   void AddModel(CLI::App& command) {
@@ -300,6 +327,7 @@ class CommandLine {
 
   CLI::App app_{"Trains, queries and manages the models of a learnd server.", "learnctl"};
   std::string server_ = kDefaultServer;
+  ConnectOptions connect_;
   Arguments arguments_;
   Command* command_ = nullptr;
   absl::Status problem_;

@@ -144,8 +144,9 @@ void PipelinedCall::OnReadDone(bool ok) {
   {
     const std::lock_guard lock(mutex_);
     reading_ = false;
-    if (!ok || stopped_) {
-      Stop(absl::OkStatus());
+    const absl::Status allowed = ok ? caller_.CheckStillValid() : absl::OkStatus();
+    if (!ok || stopped_ || !allowed.ok()) {
+      Stop(allowed);
       return Advance();
     }
     handling_ = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/server_context.h>
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/server_callback.h>
 
@@ -12,6 +13,7 @@
 #include <set>
 
 #include "core/data/status.h"
+#include "server/app/access.h"
 #include "server/runtime/clock.h"
 #include "server/runtime/thread_pool.h"
 #include "server/telemetry/telemetry.h"
@@ -32,7 +34,50 @@ grpc::Status EndCall(CallMetrics& metrics, const absl::Status& status);
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 
+class App;
+class OpenStreams;
 class PipelinedCall;
+
+// What the handler of one call works with.
+struct CallEnvironment {
+  App& app;
+  ThreadPool& pool;
+  OpenStreams& streams;
+  CallMetrics& metrics;
+  const Caller& caller;
+
+  // As Parse, and then refuses a `model` or `data` that is beyond the caller's limit on names. A
+  // handler checks any other name itself.
+  template <class Request>
+  absl::Status Read(grpc::ByteBuffer& bytes, Request& request) const {
+    RETURN_IF_ERROR(Parse(bytes, request));
+    if constexpr (requires { request.model(); })
+      RETURN_IF_ERROR(caller.CheckModel(request.model()));
+    if constexpr (requires { request.data().dataset(); })
+      RETURN_IF_ERROR(caller.CheckDataset(request.data().dataset()));
+    return absl::OkStatus();
+  }
+};
+
+// A unary call that `answer` handles on the pool.
+template <class Request, class Response>
+grpc::ServerUnaryReactor* AnswerOnPool(
+    const CallEnvironment& call, grpc::CallbackServerContext& context,
+    const grpc::ByteBuffer& request, grpc::ByteBuffer& reply,
+    std::function<absl::Status(const Request&, Response&)> answer) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  call.pool.Post([call, reactor, bytes = request, &reply, answer = std::move(answer),
+                  stopwatch = Stopwatch()]() mutable {
+    Request in;
+    Response out;
+    absl::Status status = call.Read(bytes, in);
+    if (status.ok()) status = answer(in, out);
+    if (status.ok()) reply = Serialize(out);
+    call.metrics.Answered(stopwatch.Seconds());
+    reactor->Finish(EndCall(call.metrics, status));
+  });
+  return reactor;
+}
 
 // The two-way streams that are open, so that a stopping server can ask them to end. Thread-safe.
 class OpenStreams {
@@ -55,8 +100,8 @@ class PipelinedCall : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::Byt
  public:
   using Reply = std::function<void(absl::StatusOr<grpc::ByteBuffer>)>;
 
-  PipelinedCall(ThreadPool& pool, OpenStreams& streams, CallMetrics& metrics)
-      : pool_(pool), streams_(streams), metrics_(metrics) {}
+  explicit PipelinedCall(const CallEnvironment& call)
+      : pool_(call.pool), streams_(call.streams), metrics_(call.metrics), caller_(call.caller) {}
 
   // Begins reading. The call deletes itself when it is over.
   PipelinedCall* Start();
@@ -64,6 +109,8 @@ class PipelinedCall : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::Byt
   void Drain();
 
  protected:
+  const Caller& caller() const { return caller_; }
+
   // Whether Handle would be short and would not wait for the disk.
   virtual bool IsQuick(const grpc::ByteBuffer& request) = 0;
   virtual void Handle(grpc::ByteBuffer& request) = 0;
@@ -91,6 +138,7 @@ class PipelinedCall : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::Byt
   ThreadPool& pool_;
   OpenStreams& streams_;
   CallMetrics& metrics_;
+  const Caller& caller_;
   grpc::ByteBuffer request_;
   size_t request_bytes_ = 0;
   Stopwatch since_read_;

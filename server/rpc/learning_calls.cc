@@ -14,7 +14,6 @@ using google::protobuf::Arena;
 // A request and its reply, which for a few rows need no memory but this.
 class PredictExchange {
  public:
-  absl::Status Read(grpc::ByteBuffer& bytes) { return Parse(bytes, request_); }
   v1::PredictRequest& request() { return request_; }
 
   // With a null `model`, loads it.
@@ -42,8 +41,7 @@ class PredictExchange {
 
 class StreamPredictCall final : public PipelinedCall {
  public:
-  explicit StreamPredictCall(const CallEnvironment& call)
-      : PipelinedCall(call.pool, call.streams, call.metrics), app_(call.app) {}
+  explicit StreamPredictCall(const CallEnvironment& call) : PipelinedCall(call), app_(call.app) {}
 
  private:
   bool IsQuick(const grpc::ByteBuffer& request) override {
@@ -53,9 +51,10 @@ class StreamPredictCall final : public PipelinedCall {
   void Handle(grpc::ByteBuffer& bytes) override {
     const std::shared_ptr exchange = std::make_shared_for_overwrite<PredictExchange>();
     const Reply reply = Promise();
-    if (absl::Status parsed = exchange->Read(bytes); !parsed.ok()) return reply(parsed);
+    if (absl::Status parsed = Parse(bytes, exchange->request()); !parsed.ok()) return reply(parsed);
     if (!exchange->request().model().empty()) model_ = exchange->request().model();
     exchange->request().set_model(model_);
+    if (absl::Status allowed = caller().CheckModel(model_); !allowed.ok()) return reply(allowed);
     if (auto loaded = app_.models().FindLoaded(model_))
       return reply(exchange->Answer(app_, std::move(loaded)));
     Continue([this, exchange, reply] { reply(exchange->Answer(app_, nullptr)); });
@@ -67,8 +66,7 @@ class StreamPredictCall final : public PipelinedCall {
 
 class StreamUpdateCall final : public PipelinedCall {
  public:
-  explicit StreamUpdateCall(const CallEnvironment& call)
-      : PipelinedCall(call.pool, call.streams, call.metrics), app_(call.app) {}
+  explicit StreamUpdateCall(const CallEnvironment& call) : PipelinedCall(call), app_(call.app) {}
 
  private:
   bool IsQuick(const grpc::ByteBuffer& request) override {
@@ -93,6 +91,7 @@ class StreamUpdateCall final : public PipelinedCall {
   absl::StatusOr<grpc::ByteBuffer> Open(const v1::StreamUpdateRequest& message) {
     if (session_ || !message.has_open())
       return Invalid("the first message, and no other, must have `open`");
+    RETURN_IF_ERROR(caller().CheckModel(message.open().model()));
     ASSIGN_OR_RETURN(const OpenRequest request, DecodeOpen(message));
     ASSIGN_OR_RETURN(session_, UpdateSession::Open(app_, request));
     v1::StreamUpdateResponse response;
@@ -204,7 +203,7 @@ grpc::ServerUnaryReactor* StartPredict(const CallEnvironment& call,
   const auto answer = [call, reactor, &request, &reply, stopwatch = Stopwatch()](bool may_wait) {
     PredictExchange exchange;
     grpc::ByteBuffer bytes = request;
-    const absl::Status parsed = exchange.Read(bytes);
+    const absl::Status parsed = call.Read(bytes, exchange.request());
     auto loaded = call.app.models().FindLoaded(exchange.request().model());
     if (parsed.ok() && loaded == nullptr && !may_wait) return false;
     auto result = parsed.ok() ? exchange.Answer(call.app, std::move(loaded)) : parsed;

@@ -9,13 +9,6 @@
 
 namespace learnd {
 
-struct CallEnvironment {
-  App& app;
-  ThreadPool& pool;
-  OpenStreams& streams;
-  CallMetrics& metrics;
-};
-
 grpc::ServerUnaryReactor* StartPredict(const CallEnvironment& call,
                                        grpc::CallbackServerContext& context,
                                        const grpc::ByteBuffer& request, grpc::ByteBuffer& reply);

@@ -3,15 +3,21 @@
 #include <memory>
 #include <string>
 
+#include "server/app/access.h"
 #include "server/app/app.h"
+#include "server/runtime/tls.h"
 
 namespace learnd {
+
+inline constexpr int kLargestRequestBytes = 64 << 20;
 
 // Serves learnd.v1, health and reflection over gRPC.
 class RpcServer {
  public:
   // `address` is HOST:PORT; port 0 picks a free one.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(App& app, const std::string& address);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(App& app, const Access& access,
+                                                          const std::string& address,
+                                                          const TlsFiles& tls);
   virtual ~RpcServer() = default;
 
   virtual int port() const = 0;

@@ -1,6 +1,7 @@
 #include "server/rpc/store_calls.h"
 
 #include "proto/table_codec.h"
+#include "server/app/visible.h"
 #include "server/rpc/messages.h"
 
 namespace learnd {
@@ -10,8 +11,9 @@ using StepResult = absl::StatusOr<std::optional<grpc::ByteBuffer>>;
 
 }  // namespace
 
-absl::Status Answer(App& app, const v1::ListJobsRequest&, v1::ListJobsResponse& reply) {
-  ASSIGN_OR_RETURN(std::vector<JobRecord> jobs, app.jobs().List());
+absl::Status Answer(App& app, const Caller& caller, const v1::ListJobsRequest&,
+                    v1::ListJobsResponse& reply) {
+  ASSIGN_OR_RETURN(std::vector<JobRecord> jobs, VisibleJobs(app, caller));
   for (JobRecord& job : jobs) {
     job.notes.clear();
     Encode(job, *reply.add_jobs());
@@ -19,25 +21,30 @@ absl::Status Answer(App& app, const v1::ListJobsRequest&, v1::ListJobsResponse& 
   return absl::OkStatus();
 }
 
-absl::Status Answer(App& app, const v1::CancelJobRequest& request, v1::Job& reply) {
+absl::Status Answer(App& app, const Caller& caller, const v1::CancelJobRequest& request,
+                    v1::Job& reply) {
+  RETURN_IF_ERROR(CheckJob(app, caller, request.id()));
   ASSIGN_OR_RETURN(const JobRecord job, app.jobs().Cancel(request.id()));
   Encode(job, reply);
   return absl::OkStatus();
 }
 
-absl::Status Answer(App& app, const v1::ListDatasetsRequest& request,
+absl::Status Answer(App& app, const Caller& caller, const v1::ListDatasetsRequest& request,
                     v1::ListDatasetsResponse& reply) {
-  ASSIGN_OR_RETURN(const auto datasets, ListDatasets(app, request.after()));
+  ASSIGN_OR_RETURN(const auto datasets, VisibleDatasets(app, caller, request.after()));
   for (const DatasetRecord& dataset : datasets) Encode(dataset, *reply.add_datasets());
   return absl::OkStatus();
 }
 
-absl::Status Answer(App& app, const v1::DeleteDatasetRequest& request, v1::DeleteDatasetResponse&) {
+absl::Status Answer(App& app, const Caller& caller, const v1::DeleteDatasetRequest& request,
+                    v1::DeleteDatasetResponse&) {
+  RETURN_IF_ERROR(caller.CheckDataset(request.name()));
   return DeleteDataset(app, request.name());
 }
 
-absl::Status Answer(App& app, const v1::ListModelsRequest& request, v1::ListModelsResponse& reply) {
-  ASSIGN_OR_RETURN(const auto summaries, ListModels(app, request.after()));
+absl::Status Answer(App& app, const Caller& caller, const v1::ListModelsRequest& request,
+                    v1::ListModelsResponse& reply) {
+  ASSIGN_OR_RETURN(const auto summaries, VisibleModels(app, caller, request.after()));
   for (const ModelSummary& summary : summaries) Encode(summary, *reply.add_models());
   return absl::OkStatus();
 }
@@ -83,14 +90,15 @@ absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
   return absl::OkStatus();
 }
 
-UploadStep PutDatasetSteps(App& app) {
-  return [&app, upload = std::shared_ptr<DatasetUpload>()](
+UploadStep PutDatasetSteps(const CallEnvironment& call) {
+  return [call, upload = std::shared_ptr<DatasetUpload>()](
              grpc::ByteBuffer& bytes) mutable -> StepResult {
     v1::PutDatasetRequest request;
     RETURN_IF_ERROR(Parse(bytes, request));
     if (upload == nullptr) {
+      RETURN_IF_ERROR(call.caller.CheckDataset(request.name()));
       ASSIGN_OR_RETURN(ColumnUse use, DecodeColumnUse(request.columns()));
-      ASSIGN_OR_RETURN(upload, DatasetUpload::Start(app, request.name(), std::move(use)));
+      ASSIGN_OR_RETURN(upload, DatasetUpload::Start(call.app, request.name(), std::move(use)));
     }
     ASSIGN_OR_RETURN(const Table chunk, DecodeTable(request.chunk(), nullptr));
     RETURN_IF_ERROR(upload->Add(chunk));
@@ -102,13 +110,15 @@ UploadStep PutDatasetSteps(App& app) {
   };
 }
 
-UploadStep ImportModelSteps(App& app) {
-  return [&app,
+UploadStep ImportModelSteps(const CallEnvironment& call) {
+  return [call,
           upload = std::shared_ptr<ModelUpload>()](grpc::ByteBuffer& bytes) mutable -> StepResult {
     v1::ImportModelRequest request;
     RETURN_IF_ERROR(Parse(bytes, request));
     if (upload == nullptr) {
-      ASSIGN_OR_RETURN(upload, ModelUpload::Start(app, request.model(), Decode(request.live())));
+      RETURN_IF_ERROR(call.caller.CheckModel(request.model()));
+      ASSIGN_OR_RETURN(upload,
+                       ModelUpload::Start(call.app, request.model(), Decode(request.live())));
     }
     RETURN_IF_ERROR(upload->Add(request.chunk()));
     if (!request.last()) return std::nullopt;
@@ -119,14 +129,15 @@ UploadStep ImportModelSteps(App& app) {
   };
 }
 
-DownloadStep GetDatasetSteps(App& app, const grpc::ByteBuffer& request) {
-  return [&app, bytes = grpc::ByteBuffer(request),
+DownloadStep GetDatasetSteps(const CallEnvironment& call, const grpc::ByteBuffer& request) {
+  return [call, bytes = grpc::ByteBuffer(request),
           reader = std::shared_ptr<DataReader>()]() mutable -> StepResult {
     v1::GetDatasetResponse reply;
     if (reader == nullptr) {
       v1::GetDatasetRequest parsed;
       RETURN_IF_ERROR(Parse(bytes, parsed));
-      ASSIGN_OR_RETURN(reader, DataReader::Open(app, parsed.name()));
+      RETURN_IF_ERROR(call.caller.CheckDataset(parsed.name()));
+      ASSIGN_OR_RETURN(reader, DataReader::Open(call.app, parsed.name()));
       Encode(reader->record(), *reply.mutable_dataset());
     }
     ASSIGN_OR_RETURN(const std::optional<Table> chunk, reader->Next());
@@ -136,13 +147,13 @@ DownloadStep GetDatasetSteps(App& app, const grpc::ByteBuffer& request) {
   };
 }
 
-DownloadStep ExportModelSteps(App& app, const grpc::ByteBuffer& request) {
-  return [&app, bytes = grpc::ByteBuffer(request), exported = std::string(), state = ModelState(),
+DownloadStep ExportModelSteps(const CallEnvironment& call, const grpc::ByteBuffer& request) {
+  return [call, bytes = grpc::ByteBuffer(request), exported = std::string(), state = ModelState(),
           sent = size_t{0}]() mutable -> StepResult {
     if (sent == 0) {
       v1::ExportModelRequest parsed;
-      RETURN_IF_ERROR(Parse(bytes, parsed));
-      ASSIGN_OR_RETURN(const auto model, LoadModel(app, parsed.model()));
+      RETURN_IF_ERROR(call.Read(bytes, parsed));
+      ASSIGN_OR_RETURN(const auto model, LoadModel(call.app, parsed.model()));
       exported = model->Export(state);
     }
     if (sent >= exported.size()) return std::nullopt;

@@ -7,16 +7,20 @@
 #include "server/rpc/calls.h"
 
 // The calls that may wait for the disk, and so run on the pool. Each is named by its messages.
+// One whose request has no `model` takes the caller, to apply its limit on names.
 
 namespace learnd {
 
-absl::Status Answer(App& app, const v1::ListJobsRequest& request, v1::ListJobsResponse& reply);
-absl::Status Answer(App& app, const v1::CancelJobRequest& request, v1::Job& reply);
-absl::Status Answer(App& app, const v1::ListDatasetsRequest& request,
+absl::Status Answer(App& app, const Caller& caller, const v1::ListJobsRequest& request,
+                    v1::ListJobsResponse& reply);
+absl::Status Answer(App& app, const Caller& caller, const v1::CancelJobRequest& request,
+                    v1::Job& reply);
+absl::Status Answer(App& app, const Caller& caller, const v1::ListDatasetsRequest& request,
                     v1::ListDatasetsResponse& reply);
-absl::Status Answer(App& app, const v1::DeleteDatasetRequest& request,
+absl::Status Answer(App& app, const Caller& caller, const v1::DeleteDatasetRequest& request,
                     v1::DeleteDatasetResponse& reply);
-absl::Status Answer(App& app, const v1::ListModelsRequest& request, v1::ListModelsResponse& reply);
+absl::Status Answer(App& app, const Caller& caller, const v1::ListModelsRequest& request,
+                    v1::ListModelsResponse& reply);
 absl::Status Answer(App& app, const v1::GetModelRequest& request, v1::GetModelResponse& reply);
 absl::Status Answer(App& app, const v1::DescribeModelRequest& request,
                     v1::DescribeModelResponse& reply);
@@ -27,9 +31,9 @@ absl::Status Answer(App& app, const v1::GetStatusRequest& request, v1::GetStatus
 absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
                     v1::ListLearnersResponse& reply);
 
-UploadStep PutDatasetSteps(App& app);
-UploadStep ImportModelSteps(App& app);
-DownloadStep GetDatasetSteps(App& app, const grpc::ByteBuffer& request);
-DownloadStep ExportModelSteps(App& app, const grpc::ByteBuffer& request);
+UploadStep PutDatasetSteps(const CallEnvironment& call);
+UploadStep ImportModelSteps(const CallEnvironment& call);
+DownloadStep GetDatasetSteps(const CallEnvironment& call, const grpc::ByteBuffer& request);
+DownloadStep ExportModelSteps(const CallEnvironment& call, const grpc::ByteBuffer& request);
 
 }  // namespace learnd

@@ -1,35 +1,17 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <thread>
-
-#include "absl/status/statusor.h"
-
-namespace httplib {
-class Server;
-}
+#include "server/runtime/http_listener.h"
 
 namespace learnd {
 
-// Serves /metrics, /healthz and /readyz over HTTP until destroyed.
-class ProbeServer {
- public:
-  // `address` is HOST:PORT; port 0 picks a free one. The functions are called on other threads.
-  static absl::StatusOr<std::unique_ptr<ProbeServer>> Start(const std::string& address,
-                                                            std::function<std::string()> metrics,
-                                                            std::function<bool()> ready);
-  ~ProbeServer();
+inline constexpr char kMetricsContentType[] = "text/plain; version=0.0.4";
 
-  int port() const { return port_; }
-
- private:
-  ProbeServer();
-
-  std::unique_ptr<httplib::Server> server_;
-  std::thread thread_;
-  int port_ = 0;
-};
+// Serves /metrics, /healthz and /readyz over plain HTTP, where a token would not be safe. The
+// metrics name models, so beyond loopback they are shown only if `public_metrics`. The functions
+// are called on other threads.
+absl::StatusOr<std::unique_ptr<HttpListener>> StartProbeServer(const std::string& address,
+                                                               bool public_metrics,
+                                                               std::function<std::string()> metrics,
+                                                               std::function<bool()> ready);
 
 }  // namespace learnd

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 
 import pytest
 from programs import Server
@@ -42,3 +43,16 @@ def points(tmp_path):
         "a,b,side\n" + "".join(f"{a},{b},{'up' if a + b > 0 else 'down'}\n" for a, b in pairs)
     )
     return path
+
+
+@pytest.fixture
+def network():
+    """The start of a command that runs in a network of the test's own, which has only loopback.
+
+    There a server can listen on every address, or on a fixed port, and meet nobody else.
+    """
+    script = "ip link set lo up && echo up && exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "--net", "sh", "-c", script], **pipes) as holder:
+        assert holder.stdout.readline() == b"up\n"
+        yield ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
