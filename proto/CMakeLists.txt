@@ -31,6 +31,8 @@ add_generated_library(learnd_service grpc ${CMAKE_CURRENT_SOURCE_DIR} learnd/v1/
 add_dependencies(learnd_service learnd_service_descriptor)
 target_link_libraries(learnd_service PUBLIC learnd_messages PkgConfig::grpc)
 
+add_generated_library(learnd_inference cpp ${CMAKE_CURRENT_SOURCE_DIR} inference/open_inference)
+
 # gRPC implements the health service itself, but reflection needs these descriptors to show it.
 find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 add_generated_library(learnd_health cpp ${GRPC_PROTO_ROOT} grpc/health/v1/health)

@@ -1,5 +1,6 @@
 find_package(SQLite3 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -17,6 +18,7 @@ set_source_files_properties(app/overview.cc
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_executable(learnd main.cc flags.cc security.cc ${rpc_sources})
 target_link_libraries(learnd
-  PRIVATE learnd_server learnd_codec learnd_reflection PkgConfig::grpc CLI11::CLI11
+  PRIVATE learnd_server learnd_codec learnd_inference learnd_reflection PkgConfig::grpc
+          simdjson::simdjson CLI11::CLI11
           # Only reflection uses these descriptors, by name, so the linker would drop them.
           "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")

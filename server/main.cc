@@ -5,6 +5,7 @@
 #include "core/catalog.h"
 #include "server/app/overview.h"
 #include "server/flags.h"
+#include "server/rpc/rest_server.h"
 #include "server/rpc/rpc_server.h"
 #include "server/runtime/log.h"
 #include "server/security.h"
@@ -44,15 +45,22 @@ absl::Status Serve(Flags flags) {
                                           [&] { return telemetry.Render(ReadGauges(*app)); },
                                           [&] { return ready.load(); }));
   ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, *access, flags.listen, flags.tls));
+  std::unique_ptr<HttpListener> rest;
+  if (!flags.http_listen.empty()) {
+    ASSIGN_OR_RETURN(rest, StartRestServer(*app, *access, flags.http_listen, flags.tls,
+                                           [&] { return ready.load(); }));
+  }
   ready = true;
   LogInfo(absl::StrCat("ready grpc=", WithPort(flags.listen, rpc->port()),
                        " metrics=", WithPort(flags.metrics_listen, probes->port()),
+                       rest ? " http=" + WithPort(flags.http_listen, rest->port()) : "",
                        " store=", flags.app.data_dir.string()));
 
   int signal = 0;
   sigwait(&stop_signals, &signal);
   ready = false;
   LogInfo("draining");
+  const std::jthread closing([&rest] { rest.reset(); });
   rpc->Drain(flags.drain_seconds);
   return absl::OkStatus();
 }

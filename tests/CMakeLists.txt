@@ -33,7 +33,7 @@ if(TARGET e2e_test)
 endif()
 
 add_executable(bench_load bench/load.cc)
-target_link_libraries(bench_load PRIVATE learnd_client learnd_service)
+target_link_libraries(bench_load PRIVATE learnd_client learnd_service learnd_inference)
 add_executable(bench_read bench/read.cc)
 target_link_libraries(bench_read PRIVATE learnd_client)
 

@@ -1,20 +1,22 @@
 #include "server/rpc/learning_calls.h"
 
-#include <google/protobuf/arena.h>
-
 #include "proto/table_codec.h"
 #include "server/app/names.h"
 #include "server/rpc/messages.h"
+#include "server/rpc/unary_prediction.h"
 
 namespace learnd {
 namespace {
 
-using google::protobuf::Arena;
-
-// A request and its reply, which for a few rows need no memory but this.
 class PredictExchange {
  public:
   v1::PredictRequest& request() { return request_; }
+  absl::Status Read(const CallEnvironment& call, grpc::ByteBuffer& bytes) {
+    return call.Read(bytes, request_);
+  }
+  std::shared_ptr<ServedModel> FindLoaded(App& app) const {
+    return app.models().FindLoaded(request_.model());
+  }
 
   // With a null `model`, loads it.
   absl::StatusOr<grpc::ByteBuffer> Answer(App& app, std::shared_ptr<ServedModel> model) {
@@ -26,7 +28,7 @@ class PredictExchange {
     ASSIGN_OR_RETURN(const Prediction prediction,
                      Predict(app, *model, *rows,
                              {request_.min_position(), request_.interval(), request_.explain()}));
-    auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
+    auto& reply = arena_.Make<v1::PredictResponse>();
     Encode(prediction.state, *reply.mutable_state());
     const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;
     encode(prediction.table, *reply.mutable_table());
@@ -34,9 +36,8 @@ class PredictExchange {
   }
 
  private:
-  alignas(8) char first_block_[16 << 10];
-  Arena arena_{first_block_, sizeof(first_block_)};
-  v1::PredictRequest& request_ = *Arena::CreateMessage<v1::PredictRequest>(&arena_);
+  ExchangeArena arena_;
+  v1::PredictRequest& request_ = arena_.Make<v1::PredictRequest>();
 };
 
 class StreamPredictCall final : public PipelinedCall {
@@ -55,7 +56,7 @@ class StreamPredictCall final : public PipelinedCall {
     if (!exchange->request().model().empty()) model_ = exchange->request().model();
     exchange->request().set_model(model_);
     if (absl::Status allowed = caller().CheckModel(model_); !allowed.ok()) return reply(allowed);
-    if (auto loaded = app_.models().FindLoaded(model_))
+    if (auto loaded = exchange->FindLoaded(app_))
       return reply(exchange->Answer(app_, std::move(loaded)));
     Continue([this, exchange, reply] { reply(exchange->Answer(app_, nullptr)); });
   }
@@ -198,24 +199,7 @@ class JobWatch final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
 grpc::ServerUnaryReactor* StartPredict(const CallEnvironment& call,
                                        grpc::CallbackServerContext& context,
                                        const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) {
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  // False, having done nothing, if the model must be loaded and this thread may not wait for that.
-  const auto answer = [call, reactor, &request, &reply, stopwatch = Stopwatch()](bool may_wait) {
-    PredictExchange exchange;
-    grpc::ByteBuffer bytes = request;
-    const absl::Status parsed = call.Read(bytes, exchange.request());
-    auto loaded = call.app.models().FindLoaded(exchange.request().model());
-    if (parsed.ok() && loaded == nullptr && !may_wait) return false;
-    auto result = parsed.ok() ? exchange.Answer(call.app, std::move(loaded)) : parsed;
-    if (result.ok()) reply.Swap(&*result);
-    call.metrics.Answered(stopwatch.Seconds());
-    reactor->Finish(EndCall(call.metrics, result.status()));
-    return true;
-  };
-  if (request.Length() > kLargestInlineRequest || !answer(false)) {
-    call.pool.Post([answer] { answer(true); });
-  }
-  return reactor;
+  return StartUnaryPrediction<PredictExchange>(call, context, request, reply);
 }
 
 PipelinedCall* StartStreamPredict(const CallEnvironment& call) {

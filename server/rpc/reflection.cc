@@ -13,7 +13,7 @@ using Request = grpc::reflection::v1::ServerReflectionRequest;
 using Response = grpc::reflection::v1::ServerReflectionResponse;
 
 constexpr const char* kServices[] = {"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
-                                     "learnd.v1.Learnd"};
+                                     "inference.GRPCInferenceService", "learnd.v1.Learnd"};
 
 void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
                     Response& response) {

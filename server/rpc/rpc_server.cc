@@ -7,6 +7,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "server/rpc/learnd_service.h"
+#include "server/rpc/open_inference.h"
 #include "server/rpc/reflection.h"
 
 namespace learnd {
@@ -36,6 +37,7 @@ class GrpcServer final : public RpcServer {
         pool_(kMostRequestThreads),
         methods_(app, access, tls.enabled(), pool_, streams_) {
     AddLearndService(methods_);
+    AddOpenInferenceService(methods_);
     AddReflection(methods_);
   }
   ~GrpcServer() override { pool_.Stop(); }

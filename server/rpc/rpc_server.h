@@ -11,7 +11,7 @@ namespace learnd {
 
 inline constexpr int kLargestRequestBytes = 64 << 20;
 
-// Serves learnd.v1, health and reflection over gRPC.
+// Serves learnd.v1, Open Inference, health and reflection over gRPC.
 class RpcServer {
  public:
   // `address` is HOST:PORT; port 0 picks a free one.

@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +45,11 @@ class Timed(float):
 class Server:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         assert process.stderr is not None
-        line = process.stderr.readline()
-        ready = re.search(r"ready grpc=(\S+)", line)
-        if ready is None:
-            raise RuntimeError(f"the server did not start: {line}")
+        log = ""
+        while (ready := re.search(r"ready grpc=(\S+)", log)) is None:
+            if not (line := process.stderr.readline()):
+                raise RuntimeError(f"the server did not start: {log}")
+            log += line
         self.address = ready[1]
         self.pid = process.pid
 
@@ -95,11 +96,13 @@ def running(command: list[str]) -> Iterator[Server]:
 
 
 @contextmanager
-def serve(store: Path | None = None) -> Iterator[Server]:
+def serve(store: Path | None = None, flags: Sequence[str] = ()) -> Iterator[Server]:
     """A learnd on `store`, or on a new one."""
     with tempfile.TemporaryDirectory() as new:
         ports = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-        with running([str(BIN / "learnd"), "--data-dir", str(store or new), *ports]) as server:
+        with running(
+            [str(BIN / "learnd"), "--data-dir", str(store or new), *ports, *flags]
+        ) as server:
             yield server
 
 

@@ -1,11 +1,12 @@
 // Load for the benchmarks. Each command but the first prints one JSON object and stops by itself.
 //
 //   bench_load empty-server
-//   bench_load predict ADDRESS MODEL vector|columns|rows SECONDS CALLS_AT_ONCE
+//   bench_load predict ADDRESS MODEL FORM SECONDS CALLS_AT_ONCE [TOKEN]
 //   bench_load train ADDRESS MODEL DATASET LEARNER [PARAMETER VALUE]...
 //   bench_load stream ADDRESS MODEL FLOAT_FILE BATCH_ROWS [SECONDS]
 //
-// A row has the 30 numbers x0 to x29, or the vector x. FLOAT_FILE holds 32-bit floats, column
+// A row has the 30 numbers x0 to x29, or the vector x. FORM is vector, columns or rows; or for Open
+// Inference, tensor or tensors. FLOAT_FILE holds 32-bit floats, column
 // after column, with the labels y last. With SECONDS, the file is sent over and over.
 
 #include <grpcpp/create_channel.h>
@@ -21,6 +22,7 @@
 #include "absl/synchronization/mutex.h"
 #include "client/client.h"
 #include "core/data/status.h"
+#include "inference/open_inference.pb.h"
 #include "learnd/v1/service.grpc.pb.h"
 #include "server/runtime/clock.h"
 
@@ -50,7 +52,28 @@ absl::Status ServeEmpty() {
   return absl::OkStatus();
 }
 
-grpc::ByteBuffer OneRowRequest(const std::string& model, const std::string& form) {
+float Cell(int column) { return 0.1F * static_cast<float>(column % 7); }
+
+std::string OneRowTensors(const std::string& model, bool named) {
+  inference::ModelInferRequest request;
+  request.set_model_name(model);
+  for (int i = 0; i < kFeatures; ++i) {
+    if (named || i == 0) {
+      auto& tensor = *request.add_inputs();
+      tensor.set_name(named ? absl::StrCat("x", i) : "input");
+      tensor.set_datatype("FP32");
+      tensor.add_shape(1);
+      if (!named) tensor.add_shape(kFeatures);
+      request.add_raw_input_contents();
+    }
+    const float value = Cell(i);
+    request.mutable_raw_input_contents(named ? i : 0)
+        ->append(reinterpret_cast<const char*>(&value), sizeof(value));
+  }
+  return request.SerializeAsString();
+}
+
+std::string OneRowTable(const std::string& model, const std::string& form) {
   v1::PredictRequest request;
   request.set_model(model);
   v1::Table& table = *request.mutable_table();
@@ -58,7 +81,7 @@ grpc::ByteBuffer OneRowRequest(const std::string& model, const std::string& form
   if (form == "vector") table.add_columns()->set_name("x");
   for (int i = 0; i < kFeatures; ++i) {
     const std::string name = absl::StrCat("x", i);
-    const float value = 0.1F * static_cast<float>(i % 7);
+    const float value = Cell(i);
     if (form == "rows") {
       (*table.mutable_rows(0)->mutable_fields())[name].set_number_value(value);
     } else if (form == "vector") {
@@ -71,13 +94,17 @@ grpc::ByteBuffer OneRowRequest(const std::string& model, const std::string& form
       column.mutable_numbers()->add_floats(value);
     }
   }
-  const grpc::Slice bytes(request.SerializeAsString());
-  return {&bytes, 1};
+  return request.SerializeAsString();
 }
 
 // The client neither builds nor parses messages, so that the server's work is all that differs.
-absl::Status Predict(const std::string& address, const grpc::ByteBuffer& request, double seconds,
-                     int calls_at_once) {
+absl::Status Predict(const std::string& address, const std::string& model, const std::string& form,
+                     double seconds, int calls_at_once, const std::string& token) {
+  const bool open_inference = form.starts_with("tensor");
+  const grpc::Slice bytes(open_inference ? OneRowTensors(model, form == "tensors")
+                                         : OneRowTable(model, form));
+  const grpc::ByteBuffer request(&bytes, 1);
+  const std::string header = "Bearer " + token;
   struct Call {
     grpc::ClientContext context;
     grpc::ByteBuffer reply;
@@ -86,9 +113,11 @@ absl::Status Predict(const std::string& address, const grpc::ByteBuffer& request
   };
   grpc::GenericStub stub(grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
   grpc::CompletionQueue queue;
-  const std::string method = "/learnd.v1.Learnd/Predict";
+  const std::string method =
+      open_inference ? "/inference.GRPCInferenceService/ModelInfer" : "/learnd.v1.Learnd/Predict";
   const auto start = [&] {
     auto* call = new Call;
+    if (!token.empty()) call->context.AddMetadata("authorization", header);
     const auto reader = stub.PrepareUnaryCall(&call->context, method, request, &queue);
     reader->StartCall();
     reader->Finish(&call->reply, &call->status, call);
@@ -175,9 +204,9 @@ absl::Status Train(const std::vector<std::string>& words) {
 
 absl::Status Run(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "empty-server") return ServeEmpty();
-  if (words.size() == 6 && words[0] == "predict") {
-    return Predict(words[1], OneRowRequest(words[2], words[3]), std::stod(words[4]),
-                   std::stoi(words[5]));
+  if (words.size() >= 6 && words[0] == "predict") {
+    return Predict(words[1], words[2], words[3], std::stod(words[4]), std::stoi(words[5]),
+                   words.size() > 6 ? words[6] : "");
   }
   if (words.size() >= 5 && words[0] == "train") return Train(words);
   if (words.size() >= 5 && words[0] == "stream") {

@@ -20,6 +20,12 @@ def run(*command, check=True, **options):
     return done
 
 
+def curl(url, *options):
+    """The status code, which is 0 if there was no reply, and the body."""
+    done = run("curl", "-s", "--noproxy", "*", "-w", "%{http_code}", *options, url, check=False)
+    return int(done.stdout[-3:]), done.stdout[:-3]
+
+
 def wait_for(probe, what, seconds=60):
     """The first true value that `probe` gives."""
     deadline = time.monotonic() + seconds

@@ -6,13 +6,7 @@ import socket
 import stat
 
 import pytest
-from programs import BUILD, Server, run, wait_for
-
-
-def curl(url, *options):
-    """The status code, which is 0 if there was no reply, and the body."""
-    done = run("curl", "-s", "--noproxy", "*", "-w", "%{http_code}", *options, url, check=False)
-    return int(done.stdout[-3:]), done.stdout[:-3]
+from programs import BUILD, Server, curl, run, wait_for
 
 
 def certify(folder, name, authority=None):
@@ -73,11 +67,16 @@ def test_mutual_tls(start_server, tmp_path):
     known, unknown = certify(tmp_path, "known", authority), certify(tmp_path, "unknown")
     server = start_server(
         *("--tls-cert", certificate, "--tls-key", key, "--tls-client-ca", authority[0]),
+        *("--http-listen", "127.0.0.1:0"),
     )
     trust = ["--tls-ca", authority[0]]
     server.learnctl(*trust, "--client-cert", known[0], "--client-key", known[1], "status")
     refusal(server, *trust)
     refusal(server, *trust, "--client-cert", unknown[0], "--client-key", unknown[1])
+
+    rest = [f"https://{server.addresses['http']}/v2", "--cacert", authority[0]]
+    assert curl(*rest, "--cert", known[0], "--key", known[1])[0] == 200
+    assert curl(*rest, "--cert", unknown[0], "--key", unknown[1])[0] == curl(*rest)[0] == 0
 
     # A browser would show its certificate on behalf of any page.
     grpcurl = ["grpcurl", "-cacert", authority[0], "-cert", known[0], "-key", known[1]]
@@ -88,7 +87,7 @@ def test_mutual_tls(start_server, tmp_path):
 
 def test_a_renewed_certificate_needs_no_restart(start_server, tmp_path):
     old, new = certify(tmp_path, "old"), certify(tmp_path, "new")
-    server = start_server("--tls-cert", old[0], "--tls-key", old[1])
+    server = start_server("--tls-cert", old[0], "--tls-key", old[1], "--http-listen", "127.0.0.1:0")
     refusal(server, "--tls-ca", new[0])
     for source, target in zip(new, old, strict=True):
         shutil.copy(source, target)
@@ -96,6 +95,7 @@ def test_a_renewed_certificate_needs_no_restart(start_server, tmp_path):
         lambda: server.learnctl("--tls-ca", new[0], "status", check=False).returncode == 0,
         "the new certificate",
     )
+    assert curl(f"https://{server.addresses['http']}/v2", "--cacert", new[0])[0] == 200
 
 
 def test_unusable_tls_files_are_named(start_server, tmp_path):
@@ -157,7 +157,7 @@ def test_beyond_loopback_the_metrics_are_hidden_but_the_probes_answer(network, t
     assert run(*health, check=False).returncode == 1
 
 
-@pytest.mark.parametrize(("port", "path"), [("metrics", "/metrics")])
+@pytest.mark.parametrize(("port", "path"), [("metrics", "/metrics"), ("http", "/v2")])
 def test_web_pages_are_refused(start_server, port, path):
     address = start_server("--http-listen", "127.0.0.1:0").addresses[port]
     url = f"http://{address}{path}"

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <google/protobuf/arena.h>
+
+#include "server/app/app.h"
+#include "server/rpc/calls.h"
+
+// How a unary prediction is answered, in either protocol.
+
+namespace learnd {
+
+// Memory for a request and its reply, which for a few rows need no other.
+class ExchangeArena {
+ public:
+  template <class Message>
+  Message& Make() {
+    return *google::protobuf::Arena::CreateMessage<Message>(&arena_);
+  }
+
+ private:
+  alignas(8) char first_block_[16 << 10];
+  google::protobuf::Arena arena_{first_block_, sizeof(first_block_)};
+};
+
+// Answers on gRPC's thread if the request is small and its model is at hand, and else on the pool.
+// An Exchange has:
+//   Read(call, bytes), which parses the request and checks the caller's right to its model;
+//   FindLoaded(app), which gives that model, or null if it would have to wait for it;
+//   Answer(app, model), which gives the reply's bytes, and loads a model that is null.
+template <class Exchange>
+grpc::ServerUnaryReactor* StartUnaryPrediction(const CallEnvironment& call,
+                                               grpc::CallbackServerContext& context,
+                                               const grpc::ByteBuffer& request,
+                                               grpc::ByteBuffer& reply) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  // False, having done nothing, if the model must be loaded and this thread may not wait for that.
+  const auto answer = [call, reactor, &request, &reply, stopwatch = Stopwatch()](bool may_wait) {
+    Exchange exchange;
+    grpc::ByteBuffer bytes = request;
+    const absl::Status parsed = exchange.Read(call, bytes);
+    auto loaded = parsed.ok() ? exchange.FindLoaded(call.app) : nullptr;
+    if (parsed.ok() && loaded == nullptr && !may_wait) return false;
+    auto result = parsed.ok() ? exchange.Answer(call.app, std::move(loaded)) : parsed;
+    if (result.ok()) reply.Swap(&*result);
+    call.metrics.Answered(stopwatch.Seconds());
+    reactor->Finish(EndCall(call.metrics, result.status()));
+    return true;
+  };
+  if (request.Length() > kLargestInlineRequest || !answer(false)) {
+    call.pool.Post([answer] { answer(true); });
+  }
+  return reactor;
+}
+
+}  // namespace learnd

@@ -1,0 +1,75 @@
+"""Open Inference beside native Predict, and the cost of a token."""
+
+import json
+import statistics
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import BIN, Benchmark, Result, Server, run_json, serve
+from serving import CALLS_AT_ONCE, LOAD, SECONDS
+from synthetic import FEATURES, logistic_rows, write_csv
+
+ROUNDS = 11
+
+
+def rates_in_turns(*calls: tuple[str, ...]) -> list[float]:
+    """The median calls a second of each (address, model, form), which may end with a token."""
+    settings = [str(SECONDS), str(CALLS_AT_ONCE)]
+    rounds = [
+        [run_json([LOAD, "predict", *call[:3], *settings, *call[3:]]) for call in calls]
+        for _ in range(ROUNDS)
+    ]
+    return [
+        statistics.median(run["calls_per_second"] for run in runs)
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def train(server: Server, scratch: Path, *options: object) -> None:
+    frame = logistic_rows(5000)
+    rows = zip(frame[FEATURES].to_numpy().tolist(), frame["y"].tolist(), strict=True)
+    vectors = scratch / "rows.jsonl"
+    vectors.write_text("".join(json.dumps({"x": x, "y": y}) + "\n" for x, y in rows))
+    for model, data in (("vector", vectors), ("named", write_csv(frame, scratch / "rows.csv"))):
+        server.learnctl("train", model, data, "--target", "y", *options)
+
+
+def open_inference(scratch: Path) -> Iterator[Result]:
+    with serve() as server:
+        train(server, scratch)
+        vector, vector_tensor, columns, tensor, tensors = rates_in_turns(
+            (server.address, "vector", "vector"),
+            (server.address, "vector", "tensor"),
+            (server.address, "named", "columns"),
+            (server.address, "named", "tensor"),
+            (server.address, "named", "tensors"),
+        )
+    for words, ours, native in (
+        ("one tensor, a vector of 30", vector_tensor, vector),
+        ("one tensor, 30 columns", tensor, columns),
+        ("30 tensors, 30 columns", tensors, columns),
+    ):
+        yield Result(
+            f"ModelInfer, {words}", ours, "Predict", native, "calls/s", 0.9, higher_is_better=True
+        )
+
+
+def tokens(scratch: Path) -> Iterator[Result]:
+    flags = ["--tokens", str(scratch / "tokens")]
+    add = [str(BIN / "learnd"), "token", "add", "bench", "--rights", "admin", *flags]
+    token = subprocess.check_output(add, text=True).strip()
+    (scratch / "token").write_text(token)
+    with serve() as plain, serve(flags=flags) as guarded:
+        train(plain, scratch)
+        train(guarded, scratch, "--token-file", scratch / "token")
+        ours, ignored, none = rates_in_turns(
+            (guarded.address, "vector", "vector", token),
+            (plain.address, "vector", "vector", token),
+            (plain.address, "vector", "vector"),
+        )
+    for words, rate in (("Sent but not checked", ignored), ("No token", none)):
+        yield Result("Predict with a token", ours, words, rate, "calls/s", higher_is_better=True)
+
+
+BENCHMARKS: dict[str, Benchmark] = {"open-inference": open_inference, "tokens": tokens}
