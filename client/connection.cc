@@ -74,8 +74,8 @@ Connection::Connection(const std::string& address, const Credentials& credential
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMilliseconds);
-  // Retries would keep a copy of what each stream sends.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // gRPC repeats a call that a connection at its maximum age turned away, if it has kept the call.
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, 4 << 20);
   // gRPC would send even loopback traffic to the environment's HTTP proxy.
   if (IsLoopback(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (!credentials.server_name.empty()) arguments.SetSslTargetNameOverride(credentials.server_name);

@@ -8,8 +8,8 @@ declare -A groups=(
     protobuf-compiler-grpc grpc-proto libabsl-dev libeigen3-dev libtbb-dev prometheus-cpp-dev
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
-    libssl-dev libgtest-dev libgmock-dev"
-  [test]="curl"
+    libssl-dev libpq-dev libgtest-dev libgmock-dev"
+  [test]="postgresql curl"
   [system]="buildah debootstrap iproute2 openssl"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"

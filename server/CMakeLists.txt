@@ -1,6 +1,7 @@
 find_package(SQLite3 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
+pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -11,7 +12,7 @@ add_library(learnd_server STATIC ${server_sources})
 target_link_libraries(learnd_server
   PUBLIC learnd_core Threads::Threads
   PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
-          PkgConfig::xxhash OpenSSL::SSL)
+          PkgConfig::libpq PkgConfig::xxhash OpenSSL::SSL)
 set_source_files_properties(app/overview.cc
   PROPERTIES COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
 

@@ -55,6 +55,12 @@ void AddCommands(CLI::App& cli, Flags& flags) {
   cli.require_subcommand(0, 1)->fallthrough();
   add(cli, "health", "Succeed if the server at --metrics-listen is ready",
       Flags::Command::kCheckHealth);
+  add(cli, "backup", "Copy the store to a new file, while servers use it", Flags::Command::kBackUp)
+      ->add_option("FILE", flags.backup_file, "The backup")
+      ->required();
+  add(cli, "restore", "Fill an empty store from a backup", Flags::Command::kRestore)
+      ->add_option("FILE", flags.backup_file, "The backup")
+      ->required();
   CLI::App& token = *cli.add_subcommand("token", "Edit the tokens of --tokens or --credentials");
   token.require_subcommand(1);
   CLI::App& make = *add(token, "add", "Make a token and print it", Flags::Command::kAddToken);
@@ -84,6 +90,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("data-dir", data_dir, "The folder of the store")
       ->required(data_dir.empty())
       ->type_name("DIR");
+  add("store", app.store_url, "A PostgreSQL database that replicas share, instead")
+      ->type_name("URL");
   add("listen", flags.listen, "For gRPC")->type_name("HOST:PORT");
   add("metrics-listen", flags.metrics_listen, "For /metrics, /healthz and /readyz")
       ->type_name("HOST:PORT");
@@ -104,6 +112,10 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("SIZE");
   add("drain-seconds", flags.drain_seconds, "Time for calls and jobs to end after SIGTERM")
       ->check(between(0.0, 1e6));
+  add("lease-seconds", app.lease_seconds, "Silence after which a replica's jobs run elsewhere")
+      ->check(between(1.0, 1e6));
+  add("connection-seconds", flags.connection_seconds, "Age at which a gRPC client reconnects")
+      ->check(between(0.01, 1e6));
   AddSecurityFlags(cli, flags);
   AddCommands(cli, flags);
   try {

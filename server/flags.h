@@ -9,7 +9,7 @@
 namespace learnd {
 
 struct Flags {
-  enum class Command : uint8_t { kServe, kAddToken, kRevokeToken, kCheckHealth };
+  enum class Command : uint8_t { kServe, kAddToken, kRevokeToken, kCheckHealth, kBackUp, kRestore };
   struct TokenArguments {
     std::string name;
     std::string rights;
@@ -18,12 +18,14 @@ struct Flags {
 
   Command command = Command::kServe;
   TokenArguments token;
+  std::string backup_file;
 
   AppOptions app;
   std::string listen = "127.0.0.1:7070";
   std::string metrics_listen = "127.0.0.1:9070";
   std::string http_listen;
   double drain_seconds = 8;
+  double connection_seconds = 300;
 
   std::string tokens;
   TlsFiles tls;

@@ -9,6 +9,7 @@
 #include "server/rpc/rpc_server.h"
 #include "server/runtime/log.h"
 #include "server/security.h"
+#include "server/storage/backup.h"
 #include "server/telemetry/probe_server.h"
 
 namespace learnd {
@@ -28,6 +29,19 @@ sigset_t HoldStopSignals() {
   return signals;
 }
 
+// Waits for a database that is not up yet. Null if told to stop first.
+absl::StatusOr<std::unique_ptr<App>> OpenApp(const AppOptions& options, Telemetry& telemetry,
+                                             const sigset_t& stop_signals) {
+  for (absl::Status reported;;) {
+    auto app = App::Open(options, StandardCatalog(), telemetry);
+    if (!options.store().shared() || !absl::IsUnavailable(app.status())) return app;
+    if (std::exchange(reported, app.status()) != app.status())
+      LogWarning(absl::StrCat("waiting: ", reported.message()));
+    const timespec pause{.tv_nsec = 500'000'000};
+    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0) return nullptr;
+  }
+}
+
 absl::Status Serve(Flags flags) {
   const sigset_t stop_signals = HoldStopSignals();
   std::signal(SIGPIPE, SIG_IGN);
@@ -38,13 +52,19 @@ absl::Status Serve(Flags flags) {
   RETURN_IF_ERROR(SecureFlags(flags));
   ASSIGN_OR_RETURN(const auto access, Access::Open(flags.tokens));
   Telemetry telemetry;
-  ASSIGN_OR_RETURN(const auto app, App::Open(flags.app, StandardCatalog(), telemetry));
+  std::unique_ptr<App> app;
+  std::atomic<App*> opened = nullptr;
   std::atomic<bool> ready = false;
-  ASSIGN_OR_RETURN(const auto probes, StartProbeServer(
-                                          flags.metrics_listen, flags.public_metrics,
-                                          [&] { return telemetry.Render(ReadGauges(*app)); },
-                                          [&] { return ready.load(); }));
-  ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, *access, flags.listen, flags.tls));
+  const auto metrics = [&] {
+    return telemetry.Render(opened ? ReadGauges(*opened) : std::vector{StoreGauge(false)});
+  };
+  ASSIGN_OR_RETURN(const auto probes, StartProbeServer(flags.metrics_listen, flags.public_metrics,
+                                                       metrics, [&] { return ready.load(); }));
+  ASSIGN_OR_RETURN(app, OpenApp(flags.app, telemetry, stop_signals));
+  if (app == nullptr) return absl::OkStatus();
+  opened = app.get();
+  ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(*app, *access, flags.listen, flags.tls,
+                                                    flags.connection_seconds));
   std::unique_ptr<HttpListener> rest;
   if (!flags.http_listen.empty()) {
     ASSIGN_OR_RETURN(rest, StartRestServer(*app, *access, flags.http_listen, flags.tls,
@@ -54,7 +74,7 @@ absl::Status Serve(Flags flags) {
   LogInfo(absl::StrCat("ready grpc=", WithPort(flags.listen, rpc->port()),
                        " metrics=", WithPort(flags.metrics_listen, probes->port()),
                        rest ? " http=" + WithPort(flags.http_listen, rest->port()) : "",
-                       " store=", flags.app.data_dir.string()));
+                       " store=", Describe(flags.app.store())));
 
   int signal = 0;
   sigwait(&stop_signals, &signal);
@@ -65,6 +85,12 @@ absl::Status Serve(Flags flags) {
   return absl::OkStatus();
 }
 
+absl::Status Report(absl::string_view done, const absl::StatusOr<BackupSummary>& copied) {
+  if (copied.ok())
+    LogInfo(absl::StrCat(done, ": models=", copied->models, " datasets=", copied->datasets));
+  return copied.status();
+}
+
 absl::Status RunCommand(const Flags& flags) {
   umask(077);  // The store and the credentials are private to their owner.
   switch (flags.command) {
@@ -73,6 +99,10 @@ absl::Status RunCommand(const Flags& flags) {
       return RunTokenCommand(flags);
     case Flags::Command::kCheckHealth:
       return ProbeHttp(flags.metrics_listen, "/readyz");
+    case Flags::Command::kBackUp:
+      return Report("backed up", BackUp(flags.app.store(), flags.backup_file));
+    case Flags::Command::kRestore:
+      return Report("restored", Restore(flags.app.store(), flags.backup_file));
     case Flags::Command::kServe:
       break;
   }

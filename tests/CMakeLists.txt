@@ -1,7 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/process.cc)
+add_library(test_support STATIC support/postgres.cc support/process.cc)
+configure_file(support/postgres.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)
 target_link_libraries(test_support PUBLIC learnd_data GTest::gmock_main)
 
 # One test program from every source file under FOLDERS.

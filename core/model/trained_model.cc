@@ -1,7 +1,6 @@
 #include "core/model/trained_model.h"
 
 namespace learnd {
-namespace {
 
 void SaveRecipe(const Recipe& recipe, StateWriter state) {
   state.Text("learner", recipe.learner);
@@ -22,8 +21,6 @@ absl::StatusOr<Recipe> LoadRecipe(const StateReader& state) {
   }
   return recipe;
 }
-
-}  // namespace
 
 std::string Encode(const TrainedModel& trained) {
   StateWriter state;

@@ -13,6 +13,9 @@ struct TrainedModel {
   std::unique_ptr<Model> model;
 };
 
+void SaveRecipe(const Recipe& recipe, StateWriter state);
+absl::StatusOr<Recipe> LoadRecipe(const StateReader& state);
+
 std::string Encode(const TrainedModel& trained);
 // Refuses damaged bytes, and versions that this build lacks.
 absl::StatusOr<TrainedModel> DecodeModel(absl::string_view bytes, const Catalog& catalog);

@@ -1,23 +1,37 @@
 #include "server/app/app.h"
 
-#include "server/storage/blobs.h"
+#include "server/app/training.h"
+#include "server/runtime/repeat.h"
 #include "server/storage/sweeper.h"
 
 namespace learnd {
+namespace {
+
+Retention WithTimeForReplicas(Retention retention, const Database& database) {
+  if (database.shared()) retention.least_seconds = 10;
+  return retention;
+}
+
+// Polling costs the writers nothing, where NOTIFY would make their commits take turns. It slows
+// down rather than take more than a fifth of a thread.
+std::jthread StartFollower(ModelStore& models) {
+  return Repeat(0, [&models] {
+    const Stopwatch stopwatch;
+    models.Follow();
+    return std::clamp(4 * stopwatch.Seconds(), 0.02, 0.5);
+  });
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<App>> App::Open(const AppOptions& options, const Catalog& catalog,
                                                Telemetry& telemetry) {
   ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
-                   Database::Open(options.data_dir,
+                   Database::Open(options.store(),
                                   [&telemetry](double seconds) { telemetry.Committed(seconds); }));
-  // This only tidies up, so a full disk need not keep the stored models from being served.
-  database
-      ->Write([](Sql& sql) {
-        DiscardTransientBlobs(sql);
-        EndInterruptedJobs(sql, ServerStoppedError());
-        return absl::OkStatus();
-      })
-      .IgnoreError();
+  // A replica keeps only its record of crashes there, and can do without.
+  std::error_code ignored;
+  std::filesystem::create_directories(options.data_dir, ignored);
   return std::unique_ptr<App>(new App(options, catalog, telemetry, std::move(database)));
 }
 
@@ -27,6 +41,7 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
     : options_(options),
       telemetry_(telemetry),
       database_(std::move(database)),
+      lease_(*database_, options.lease_seconds),
       crashes_(options.data_dir / "crashes"),
       learning_(options.resources.threads),
       background_(2),
@@ -34,15 +49,20 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
                    learning_, background_, options.snapshot_log_bytes},
       models_(environment_, options.resources.memory_bytes / 4),
       tables_(options.resources.memory_bytes / 10),
-      jobs_(*database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
-            options.concurrent_jobs,
-            [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); }),
-      sweeper_(StartSweeper(*database_, options.retention, [this] {
-        tables_.DropUnused();
-        ReleaseFreeMemory();
-      })) {}
+      jobs_(
+          *database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
+          options.concurrent_jobs,
+          [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); },
+          std::bind_front(RunStoredTraining, std::ref(*this))),
+      sweeper_(StartSweeper(*database_, WithTimeForReplicas(options.retention, *database_),
+                            [this] {
+                              tables_.DropUnused();
+                              ReleaseFreeMemory();
+                            })),
+      follower_(database_->shared() ? StartFollower(models_) : std::jthread()) {}
 
 App::~App() {
+  follower_ = {};
   jobs_.Drain(0);
   // Once this write is done, so are those before it, and their updates are with `learning_`.
   database_->Write([](Sql&) { return absl::OkStatus(); }).IgnoreError();

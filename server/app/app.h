@@ -7,6 +7,7 @@
 #include "server/app/table_cache.h"
 #include "server/jobs/job_queue.h"
 #include "server/models/model_store.h"
+#include "server/storage/lease.h"
 #include "server/telemetry/telemetry.h"
 
 namespace learnd {
@@ -17,12 +18,16 @@ struct AppOptions {
   int concurrent_jobs = 2;
   Retention retention;
   uint64_t snapshot_log_bytes = 64 << 20;
+  std::string store_url;  // Empty for the store in `data_dir`.
+  double lease_seconds = 10;
+
+  StoreLocation store() const { return {data_dir, store_url}; }
 };
 
 // The parts that the use cases of this folder work on, whichever protocol calls them.
 class App {
  public:
-  // `catalog` and `telemetry` must outlive the app.
+  // `catalog` and `telemetry` must outlive the app. UNAVAILABLE if trying again may help.
   static absl::StatusOr<std::unique_ptr<App>> Open(const AppOptions& options,
                                                    const Catalog& catalog, Telemetry& telemetry);
   // Stops the jobs and snapshots every live head. No call may still be running.
@@ -45,6 +50,7 @@ class App {
   Telemetry& telemetry_;
   const Stopwatch uptime_;
   const std::unique_ptr<Database> database_;
+  const Lease lease_;
   const CrashRecord crashes_;
   ThreadPool learning_;
   ThreadPool background_;
@@ -53,6 +59,7 @@ class App {
   TableCache tables_;
   JobQueue jobs_;
   std::jthread sweeper_;
+  std::jthread follower_;
 };
 
 }  // namespace learnd

@@ -106,25 +106,41 @@ absl::StatusOr<std::unique_ptr<DataReader>> DataReader::Open(App& app, DataSourc
     reader->inline_ = std::move(*table);
     return reader;
   }
-  const std::string& name = std::get<std::string>(source);
-  Database& database = app.database();
-  ASSIGN_OR_RETURN(reader->record_,
-                   IsTemporary(name)
-                       ? database.WriteValue([&](Sql& sql) { return ClaimDataset(sql, name); })
-                       : database.ReadValue([&](Sql& sql) { return FindDataset(sql, name); }));
-  ASSIGN_OR_RETURN(reader->use_, ParseColumnUse(reader->record_.column_use));
+  RETURN_IF_ERROR(reader->Find(std::get<std::string>(source)));
   return reader;
 }
 
-DataReader::~DataReader() {
-  if (!IsTemporary(record_.name)) return;
-  app_.database().Submit(
-      [blob = record_.blob](Sql& sql) {
-        DiscardBlob(sql, blob);
-        return absl::OkStatus();
-      },
-      [](const absl::Status&) {});
+absl::StatusOr<std::unique_ptr<DataReader>> DataReader::Open(App& app, DatasetRecord shared) {
+  std::unique_ptr<DataReader> reader(new DataReader(app));
+  ASSIGN_OR_RETURN(reader->use_, ParseColumnUse(shared.column_use));
+  reader->record_ = std::move(shared);
+  return reader;
 }
+
+absl::Status DataReader::Find(const std::string& name) {
+  Database& database = app_.database();
+  const auto claim = [&](Sql& sql) { return ClaimDataset(sql, name, database.server_id()); };
+  const auto find = [&](Sql& sql) { return FindDataset(sql, name); };
+  ASSIGN_OR_RETURN(record_,
+                   IsTemporary(name) ? database.WriteValue(claim) : database.ReadValue(find));
+  ASSIGN_OR_RETURN(use_, ParseColumnUse(record_.column_use));
+  return absl::OkStatus();
+}
+
+DataReader::~DataReader() {
+  if (temporary_blob() != 0) AbandonBlob(app_.database(), temporary_blob());
+}
+
+absl::Status DataReader::Share() {
+  if (!inline_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(auto upload, DatasetUpload::Start(app_, "", {}));
+  RETURN_IF_ERROR(upload->Add(*std::exchange(inline_, std::nullopt)));
+  ASSIGN_OR_RETURN(const DatasetRecord stored, upload->Finish());
+  upload.reset();  // It would take the claimed blob for one that it had left unfinished.
+  return Find(stored.name);
+}
+
+int64_t DataReader::temporary_blob() const { return IsTemporary(record_.name) ? record_.blob : 0; }
 
 absl::StatusOr<std::optional<Table>> DataReader::Next() {
   if (record_.name.empty()) return std::exchange(inline_, std::nullopt);

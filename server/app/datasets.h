@@ -40,7 +40,14 @@ using DataSource = std::variant<Table, std::string>;
 class DataReader {
  public:
   static absl::StatusOr<std::unique_ptr<DataReader>> Open(App& app, DataSource source);
+  // Reads the data that another reader has shared.
+  static absl::StatusOr<std::unique_ptr<DataReader>> Open(App& app, DatasetRecord shared);
   ~DataReader();
+
+  // Has `record()` lead to the rows from any server, which means storing an inline table.
+  absl::Status Share();
+  // The blob of data that has no name, or else 0.
+  int64_t temporary_blob() const;
 
   // For an inline table, only `rows` and `bytes` are set.
   const DatasetRecord& record() const { return record_; }
@@ -54,6 +61,7 @@ class DataReader {
 
  private:
   explicit DataReader(App& app) : app_(app) {}
+  absl::Status Find(const std::string& name);
   absl::StatusOr<std::optional<Table>> Chunk(int64_t number) const;
   absl::StatusOr<Table> Load(FitContext& context) const;
 

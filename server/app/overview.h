@@ -21,6 +21,7 @@ absl::string_view BuildVersion();
 
 absl::StatusOr<Overview> GetOverview(App& app);
 
+Gauge StoreGauge(bool up);
 // The metrics that are read from the server's state rather than counted as things happen.
 std::vector<Gauge> ReadGauges(App& app);
 

@@ -91,9 +91,10 @@ absl::StatusOr<Metrics> Score(const Model& model, DataReader& reader,
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref) {
+absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref,
+                                                       uint64_t min_position) {
   ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
-  return app.models().Load(parsed);
+  return app.models().Load(parsed, min_position);
 }
 
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,

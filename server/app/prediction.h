@@ -16,7 +16,8 @@ struct Prediction {
 };
 
 // May wait for the disk. `ref` is "name", "name@3" or "name@alias".
-absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref);
+absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref,
+                                                       uint64_t min_position = 0);
 
 // Never waits for the disk.
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,

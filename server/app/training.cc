@@ -1,6 +1,7 @@
 #include "server/app/training.h"
 
 #include "core/catalog.h"
+#include "proto/table_bytes.h"
 #include "server/app/model_admin.h"
 #include "server/app/names.h"
 
@@ -34,15 +35,53 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
 
   context.ReportProgress("storing", 0);
   const TrainedModel trained = WithResolvedRecipe(std::move(recipe), std::move(fit.model));
-  ASSIGN_OR_RETURN(job.version, app.models().Add({request.model, trained, fit.rows, "trained",
-                                                  request.live == LivePolicy::kReplace}));
   job.task = trained.model->signature().task->name;
   job.rows = fit.rows;
   job.notes.insert(job.notes.begin(), fit.notes.begin(), fit.notes.end());
-  if (absl::IsFailedPrecondition(CheckNewVersion(app, request.model, request.live))) {
-    job.notes.push_back(
-        "A stream started a live head meanwhile, and the bare name still means it.");
-  }
+  const auto end_job = [&](Sql& sql, uint32_t version) -> absl::Status {
+    job.version = version;
+    ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, request.model));
+    if (model.head && request.live == LivePolicy::kUnspecified) {
+      job.notes.push_back(
+          "A stream started a live head meanwhile, and the bare name still means it.");
+    }
+    return context.Succeed(sql, job);
+  };
+  const absl::StatusOr<uint32_t> version = app.models().Add(
+      {request.model, trained, fit.rows, "trained", request.live == LivePolicy::kReplace, end_job});
+  job.version = version.value_or(0);
+  return version.status();
+}
+
+constexpr uint32_t kRequestFormat = 1;
+
+std::string SaveRequest(const TrainingRequest& request, const DatasetRecord& data) {
+  StateWriter state;
+  state.Scalar<uint32_t>("request_format", kRequestFormat);
+  SaveRecipe(request.recipe, state.Child("recipe"));
+  state.Text("columns", SerializeColumnUse(request.columns));
+  state.Scalar("live", static_cast<uint8_t>(request.live));
+  state.Text("data_name", data.name);
+  state.Text("data_columns", data.column_use);
+  state.Scalar<uint64_t>("data_blob", data.blob);
+  state.Scalar<uint64_t>("data_rows", data.rows);
+  state.Scalar<uint64_t>("data_bytes", data.bytes);
+  return std::move(state).Finish();
+}
+
+absl::Status LoadRequest(absl::string_view bytes, TrainingRequest& request, DatasetRecord& data) {
+  ASSIGN_OR_RETURN(const StateReader state, StateReader::Open(bytes));
+  RETURN_IF_ERROR(state.RequireVersion("request_format", kRequestFormat));
+  ASSIGN_OR_RETURN(request.recipe, LoadRecipe(state.Child("recipe")));
+  ASSIGN_OR_RETURN(const std::string columns, state.Text("columns"));
+  ASSIGN_OR_RETURN(request.columns, ParseColumnUse(columns));
+  ASSIGN_OR_RETURN(const uint8_t live, state.Scalar<uint8_t>("live"));
+  request.live = static_cast<LivePolicy>(live);
+  ASSIGN_OR_RETURN(data.name, state.Text("data_name"));
+  ASSIGN_OR_RETURN(data.column_use, state.Text("data_columns"));
+  ASSIGN_OR_RETURN(data.blob, state.Scalar<uint64_t>("data_blob"));
+  ASSIGN_OR_RETURN(data.rows, state.Scalar<uint64_t>("data_rows"));
+  ASSIGN_OR_RETURN(data.bytes, state.Scalar<uint64_t>("data_bytes"));
   return absl::OkStatus();
 }
 
@@ -55,11 +94,26 @@ absl::StatusOr<uint64_t> StartTraining(App& app, TrainingRequest request) {
   RETURN_IF_ERROR(CheckNewVersion(app, request.model, request.live));
   if (!request.recipe.learner.empty())
     RETURN_IF_ERROR(app.catalog().Create(request.recipe).status());
+  if (app.database().shared()) {
+    RETURN_IF_ERROR(AboutModel(request.model, reader->Share()));
+    return app.jobs().Submit(
+        request.model, request.recipe.learner,
+        StoredRequest{SaveRequest(request, reader->record()), reader->temporary_blob()});
+  }
   return app.jobs().Submit(request.model, request.recipe.learner,
                            [&app, request, reader](JobContext& context, JobRecord& job) {
                              return AboutModel(request.model,
                                                Train(app, request, *reader, context, job));
                            });
+}
+
+absl::Status RunStoredTraining(App& app, const std::string& request, JobContext& context,
+                               JobRecord& job) {
+  TrainingRequest training{.model = job.model};
+  DatasetRecord data;
+  RETURN_IF_ERROR(LoadRequest(request, training, data));
+  ASSIGN_OR_RETURN(const auto reader, DataReader::Open(app, std::move(data)));
+  return AboutModel(job.model, Train(app, training, *reader, context, job));
 }
 
 TrainedModel WithResolvedRecipe(Recipe resolved, std::unique_ptr<Model> model) {

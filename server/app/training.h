@@ -15,6 +15,10 @@ struct TrainingRequest {
 // Checks what can be checked at once, queues a job and returns its id.
 absl::StatusOr<uint64_t> StartTraining(App& app, TrainingRequest request);
 
+// Runs a job that StartTraining stored, on this server or another.
+absl::Status RunStoredTraining(App& app, const std::string& request, JobContext& context,
+                               JobRecord& job);
+
 // Fits are stored with the task that they turned out to have, in place of "auto".
 TrainedModel WithResolvedRecipe(Recipe resolved, std::unique_ptr<Model> model);
 

@@ -24,14 +24,20 @@ class JobContext : public FitContext {
   virtual absl::Status ReserveMemory(uint64_t bytes) = 0;
   // For a job that was submitted before its learner was chosen.
   virtual void ReportLearner(const std::string& learner) = 0;
+  // Ends the job as a success, in the transaction that stores its result, so that a job that runs
+  // twice stores one. CANCELLED if it has ended or gone to another server.
+  virtual absl::Status Succeed(Sql& sql, JobRecord& result) = 0;
 };
 
 // Runs training jobs on threads of low priority, within one budget of threads and memory, and
-// keeps a record of each. A job needs no caller to stay. Thread-safe.
+// keeps a record of each. A job needs no caller to stay. On a shared store, any server's queue can
+// list, watch and cancel any job. Thread-safe.
 class JobQueue {
  public:
   // Fills in the results in its record; the queue sets the rest.
   using Work = std::function<absl::Status(JobContext&, JobRecord&)>;
+  using StoredWork =
+      std::function<absl::Status(const std::string& request, JobContext&, JobRecord&)>;
   // Called with a lock of the queue held, so it must be quick and must not call the queue.
   using Watcher = std::function<void(const JobRecord&)>;
 
@@ -40,16 +46,22 @@ class JobQueue {
     size_t running = 0;
   };
 
-  // `on_end` is told of each job that ends.
-  JobQueue(Database& database, Resources budget, int concurrent_jobs, Watcher on_end);
+  // `on_end` is told of each job that ends here. `run_stored` runs any server's stored requests.
+  JobQueue(Database& database, Resources budget, int concurrent_jobs, Watcher on_end,
+           StoredWork run_stored);
   ~JobQueue() { Drain(0); }
 
-  // Returns the job's id.
+  // Adds a job that only this server can run, and returns its id.
   absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner, Work work);
+  // On a shared store: adds a job for whichever server has room first. It is run again if that
+  // server stops or dies.
+  absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner,
+                                  const StoredRequest& request);
   // Calls `watcher` with the job now and as it changes, until it ends or the watcher is freed.
   absl::Status Watch(uint64_t id, const std::shared_ptr<Watcher>& watcher);
   absl::StatusOr<JobRecord> Cancel(uint64_t id);
   absl::StatusOr<std::vector<JobRecord>> List();
+  // Those that wait for any server count as queued.
   Counts counts() const;
 
   // Refuses new jobs, gives the others `seconds` to end, stops those left and waits for them.
@@ -58,23 +70,41 @@ class JobQueue {
  private:
   class Job;
 
+  struct Watched {
+    JobRecord shown;
+    std::vector<std::weak_ptr<Watcher>> watchers;
+  };
+
+  void Start(JobRecord record, Work work, bool stored);
   void Run(const std::shared_ptr<Job>& job);
   void End(Job& job, JobRecord result);
+  // Needs `mutex_`.
+  void Publish(const JobRecord& record);
+  // Exchanges news with the other servers, through the store.
+  void Poll();
+  void Claim(JobRecord record);
 
   Database& database_;
   const Resources budget_;
+  const size_t concurrent_jobs_;
   const Watcher on_end_;
+  const StoredWork run_stored_;
+
+  // Held from a claim in the store until the job is in `active_`. Taken first.
+  std::mutex claim_mutex_;
+  Stopwatch since_progress_stored_;
 
   mutable std::mutex mutex_;  // Also guards the jobs.
   std::condition_variable changed_;
   std::map<uint64_t, std::shared_ptr<Job>> active_;
+  std::map<uint64_t, Watched> watched_;
+  size_t unclaimed_ = 0;
   uint64_t reserved_bytes_ = 0;
   bool draining_ = false;
+  bool drained_ = false;
 
   ThreadPool threads_;
+  std::jthread poller_;
 };
-
-// How a job ends if the server stops first.
-absl::Status ServerStoppedError();
 
 }  // namespace learnd

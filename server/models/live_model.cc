@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <shared_mutex>
 
+#include "core/math/kernels/cpu_level.h"
 #include "proto/table_bytes.h"
 #include "server/runtime/clock.h"
 #include "server/runtime/log.h"
@@ -16,6 +17,11 @@ constexpr int kCrashesBeforeQuarantine = 3;
 constexpr uint64_t kRecordsBetweenSnapshots = 50000;
 constexpr size_t kQualityWindowRows = 10000;
 
+// Whether a failure to replay would happen again.
+bool IsLasting(const absl::Status& failure) {
+  return !failure.ok() && !absl::IsUnavailable(failure) && !absl::IsAborted(failure);
+}
+
 }  // namespace
 
 struct LiveModel::Pending {
@@ -24,15 +30,14 @@ struct LiveModel::Pending {
   std::shared_ptr<UpdateStream> stream;
   Done done;
   absl::StatusOr<Appended> appended = absl::UnknownError("nothing was logged");
+  std::optional<std::multiset<uint64_t>::iterator> own_batch;
 };
 
 LiveModel::LiveModel(const ModelEnvironment& environment, const ModelRecord& record,
                      const SnapshotRecord& snapshot, TrainedModel trained)
     : ServedModel({record.name, 0, snapshot.position}, std::move(trained)),
       environment_(environment),
-      model_id_(record.id),
-      head_id_(record.head->id),
-      online_(*trained_.model->online()),
+      record_(record),
       rows_learned_(snapshot.rows_learned),
       log_bytes_(snapshot.log_bytes),
       log_bytes_at_snapshot_(snapshot.log_bytes),
@@ -43,13 +48,16 @@ absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::FromSnapshot(
   ASSIGN_OR_RETURN(const auto snapshots, environment.database.ReadValue([&](Sql& sql) {
     return ListSnapshots(sql, record.head->id);
   }));
+  if (snapshots.empty()) return absl::AbortedError("its live head was replaced or deleted");
   for (const SnapshotRecord& snapshot : snapshots) {
     const absl::StatusOr<std::string> bytes = ReadBlob(environment.database, snapshot.blob);
     absl::StatusOr<TrainedModel> trained =
         bytes.ok() ? DecodeModel(*bytes, environment.catalog) : bytes.status();
     if (trained.ok()) {
-      return std::unique_ptr<LiveModel>(
+      std::unique_ptr<LiveModel> model(
           new LiveModel(environment, record, snapshot, *std::move(trained)));
+      if (&snapshot != &snapshots.front()) model->damaged_snapshot_ = snapshots.front().position;
+      return model;
     }
     if (!absl::IsDataLoss(trained.status())) return trained.status();
     LogWarning(absl::StrCat("model ", record.name, ": the snapshot at position ", snapshot.position,
@@ -67,7 +75,8 @@ absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::Load(const ModelEnvironmen
     replayed = model->ReplayUpTo(record.position);
   }
   if (replayed.ok()) return model;
-  if (absl::IsUnavailable(replayed)) return replayed;
+  if (absl::IsOutOfRange(replayed)) return absl::AbortedError(replayed.message());
+  if (!IsLasting(replayed)) return replayed;
   ASSIGN_OR_RETURN(model, FromSnapshot(environment, record));
   model->Quarantine(replayed);
   return model;
@@ -86,17 +95,23 @@ std::string LiveModel::Export(ModelState& state) const {
 absl::Status LiveModel::Update(LogBatch batch, const Table& rows,
                                std::shared_ptr<UpdateStream> stream, Done done) {
   RETURN_IF_ERROR(Health());
-  ASSIGN_OR_RETURN(Table features, online_.Extract(rows));
+  std::shared_lock extracting(exchange_mutex_);
+  ASSIGN_OR_RETURN(Table features, online().Extract(rows));
+  extracting.unlock();
   batch.rows = features.rows();
   batch.features = SerializeTable(features);
   batch.checksum = Checksum(batch.features);
   const auto pending = std::make_shared<Pending>(std::move(batch), std::move(features),
                                                  std::move(stream), std::move(done));
   const auto append = [this, pending](Sql& sql) {
-    if (closed_) return absl::AbortedError("its live head is being replaced");
     if (pending->stream->failed) return absl::AbortedError("an earlier batch failed");
-    pending->appended = AppendToLog(sql, head_id_, pending->batch);
-    if (!pending->appended.ok()) pending->stream->failed = true;
+    pending->appended = AppendToLog(sql, head_id(), pending->batch);
+    if (!pending->appended.ok()) {
+      pending->stream->failed = true;
+    } else if (!pending->appended->duplicate) {
+      const std::lock_guard lock(mutex_);
+      pending->own_batch = own_batches_.insert(pending->appended->end - pending->batch.rows);
+    }
     return pending->appended.status();
   };
   Enqueue(append, pending);
@@ -117,7 +132,7 @@ void LiveModel::Enqueue(Database::Work append, const std::shared_ptr<Pending>& p
         lock.unlock();
         self->environment_.learning.Post([self] { self->ApplyCommitted(); });
       },
-      Database::Reuse::kRarely);
+      WriteScope::Log(head_id()));
 }
 
 // Takes one turn, so that a busy model shares the pool with the others.
@@ -125,7 +140,15 @@ void LiveModel::ApplyCommitted() {
   std::unique_lock lock(mutex_);
   std::deque<std::shared_ptr<Pending>> turn = std::exchange(committed_, {});
   lock.unlock();
-  for (; !turn.empty(); turn.pop_front()) turn.front()->done(Apply(*turn.front()));
+  for (; !turn.empty(); turn.pop_front()) {
+    const Pending& pending = *turn.front();
+    absl::StatusOr<UpdateOutcome> outcome = Apply(pending);
+    if (pending.own_batch) {
+      const std::lock_guard own_lock(mutex_);
+      own_batches_.erase(*pending.own_batch);
+    }
+    pending.done(std::move(outcome));
+  }
   lock.lock();
   applying_ = !committed_.empty();
   if (!applying_) return;
@@ -137,9 +160,8 @@ absl::StatusOr<UpdateOutcome> LiveModel::Apply(const Pending& pending) {
   ASSIGN_OR_RETURN(const Appended appended, pending.appended);
   UpdateOutcome outcome{appended.end, appended.duplicate};
   std::unique_lock lock(apply_mutex_);
-  RETURN_IF_ERROR(Health());
   // The log is the truth: whatever it holds before this batch is applied first.
-  RETURN_IF_ERROR(ReplayUpTo(appended.end - (appended.duplicate ? 0 : pending.batch.rows)));
+  RETURN_IF_ERROR(Advance(appended.end - (appended.duplicate ? 0 : pending.batch.rows)));
   if (state_.position >= appended.end) return outcome;
   auto learned =
       Learn(pending.features, pending.batch.features.size(), pending.stream->scorer.get());
@@ -149,13 +171,15 @@ absl::StatusOr<UpdateOutcome> LiveModel::Apply(const Pending& pending) {
   }
   outcome = *std::move(learned);
 
-  const uint64_t tail_bytes = log_bytes_ - log_bytes_at_snapshot_;
+  const uint64_t tail_bytes = log_bytes_ - std::min(log_bytes_, log_bytes_at_snapshot_);
   const bool due =
       records_since_snapshot_ >= kRecordsBetweenSnapshots ||
-      (tail_bytes >= environment_.snapshot_log_bytes && tail_bytes >= 8 * online_.MemoryBytes());
+      (tail_bytes >= environment_.snapshot_log_bytes && tail_bytes >= 8 * online().MemoryBytes());
   if (due && !std::exchange(snapshot_posted_, true)) {
+    const auto snapshot = std::bind_front(&LiveModel::SnapshotIfFirst, shared_from_this(),
+                                          log_bytes_at_snapshot_, log_bytes_);
     lock.unlock();
-    environment_.background.Post([self = shared_from_this()] { self->Snapshot().IgnoreError(); });
+    environment_.background.Post(snapshot);
   }
   return outcome;
 }
@@ -170,20 +194,103 @@ absl::Status LiveModel::ReplayUpTo(uint64_t position) {
   };
   while (state_.position < position) {
     RETURN_IF_ERROR(environment_.database.Read(
-        [&](Sql& sql) { return ReadLogRecord(sql, head_id_, state_.position, learn); }));
+        [&](Sql& sql) { return ReadLog(sql, head_id(), state_.position, position, learn); }));
   }
   return absl::OkStatus();
 }
 
+absl::Status LiveModel::Advance(uint64_t position) {
+  RETURN_IF_ERROR(Health());
+  absl::Status status = ReplayUpTo(position);
+  if (absl::IsOutOfRange(status)) {
+    RETURN_IF_ERROR(AdoptSnapshot(/*may_skip=*/true));
+    status = ReplayUpTo(position);
+  }
+  if (absl::IsOutOfRange(status)) return absl::UnavailableError("this replica is behind its log");
+  if (!IsLasting(status)) return status;
+  Quarantine(status);
+  return Health();
+}
+
+// Replaying such a batch would leave its acknowledgement without scores and refusals.
+absl::Status LiveModel::AdvanceToOwnBatches(uint64_t position) {
+  if (const std::lock_guard lock(mutex_); !own_batches_.empty())
+    position = std::min(position, *own_batches_.begin());
+  return Advance(position);
+}
+
+// Rebuilds the model aside from the latest snapshot, and exchanges it for the present one.
+absl::Status LiveModel::AdoptSnapshot(bool may_skip) {
+  const absl::StatusOr<std::unique_ptr<LiveModel>> loaded = FromSnapshot(environment_, record_);
+  if (absl::IsNotFound(loaded.status())) return absl::UnavailableError("a snapshot was replaced");
+  RETURN_IF_ERROR(loaded.status());
+  LiveModel& rebuilt = **loaded;
+  if (rebuilt.state_.position > state_.position && !may_skip) return absl::OkStatus();
+  RETURN_IF_ERROR(rebuilt.ReplayUpTo(state_.position));
+  const std::lock_guard no_extraction(exchange_mutex_);
+  const std::lock_guard no_readers(state_mutex_);
+  std::swap(trained_.model, rebuilt.trained_.model);
+  state_.position = rebuilt.state_.position;
+  rows_learned_ = rebuilt.rows_learned();
+  log_bytes_ = rebuilt.log_bytes_;
+  snapshot_position_ = std::max(rebuilt.snapshot_position_.load(), rebuilt.damaged_snapshot_);
+  return absl::OkStatus();
+}
+
+absl::Status LiveModel::CatchUp(uint64_t position) {
+  for (bool settled = false; state().position < position; settled = true) {
+    if (settled) Settle();
+    const std::lock_guard lock(apply_mutex_);
+    RETURN_IF_ERROR(AdvanceToOwnBatches(position));
+  }
+  return absl::OkStatus();
+}
+
+void LiveModel::Follow(const LogEnd& end, Stopwatch since_read) {
+  if (!Health().ok()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    latest_end_ = end;
+    if (!ends_ahead_.empty() && ends_ahead_.back().first == end.position) ends_ahead_.pop_back();
+    ends_ahead_.emplace_back(end.position, since_read);
+  }
+  if (lag().rows == 0 && end.foreign_snapshot <= snapshot_position_) return;
+  if (const std::lock_guard lock(mutex_); std::exchange(following_, true)) return;
+  environment_.learning.Post([self = shared_from_this()] { self->FollowLatest(); });
+}
+
+// What fails here is tried again when Follow is next called.
+void LiveModel::FollowLatest() {
+  const std::lock_guard applying(apply_mutex_);
+  std::unique_lock lock(mutex_);
+  following_ = false;
+  const LogEnd end = latest_end_;
+  lock.unlock();
+  // CPU levels round differently, and adopting each other's snapshots keeps that from adding up.
+  if (AdvanceToOwnBatches(end.position).ok() && end.foreign_snapshot > snapshot_position_ &&
+      end.foreign_snapshot <= state_.position) {
+    AdoptSnapshot(/*may_skip=*/false).IgnoreError();
+  }
+}
+
+LiveModel::Lag LiveModel::lag() {
+  const uint64_t position = state().position;
+  const std::lock_guard lock(mutex_);
+  for (; !ends_ahead_.empty() && ends_ahead_.front().first <= position; ends_ahead_.pop_front())
+    since_current_ = ends_ahead_.front().second;
+  if (!environment_.database.shared() || !quarantine_.ok()) return {};
+  return {std::max(latest_end_.position, position) - position, since_current_.Seconds()};
+}
+
 absl::StatusOr<UpdateOutcome> LiveModel::Learn(const Table& features, size_t bytes,
                                                Scorer* scorer) {
-  const CrashRecord::Scope blame(head_id_);
+  const CrashRecord::Scope blame(head_id());
   UpdateOutcome outcome;
   for (size_t begin = 0; begin < features.rows();) {
     const Table slice = features.Slice(begin, std::min(begin + slice_rows_, features.rows()));
     std::unique_lock lock(state_mutex_);
     const Stopwatch stopwatch;
-    ASSIGN_OR_RETURN(UpdateResult result, online_.Update(slice));
+    ASSIGN_OR_RETURN(UpdateResult result, online().Update(slice));
     const double seconds = stopwatch.Seconds();
     state_.position += slice.rows();
     rows_learned_ += slice.rows() - result.refused.size() -
@@ -240,12 +347,29 @@ void LiveModel::Settle() {
   settled->get_future().wait();
 }
 
+void LiveModel::SnapshotIfFirst(uint64_t last_known, uint64_t log_bytes) {
+  const auto begun = environment_.database.WriteValue(
+      [&](Sql& sql) { return BeginSnapshot(sql, head_id(), last_known, log_bytes); },
+      WriteScope::Log(head_id()));
+  if (begun.ok() && !*begun) Snapshot().IgnoreError();
+  const std::lock_guard lock(apply_mutex_);
+  snapshot_posted_ = false;
+  if (!begun.ok()) return;
+  log_bytes_at_snapshot_ = std::max(log_bytes_at_snapshot_, begun->value_or(log_bytes));
+  records_since_snapshot_ = 0;
+}
+
 absl::Status LiveModel::Snapshot() {
   const std::lock_guard one_at_a_time(snapshot_mutex_);
+  if (state().position == snapshot_position_ || !Health().ok()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto stored, environment_.database.ReadValue(
+                                          [&](Sql& sql) { return ListSnapshots(sql, head_id()); }));
   std::unique_lock lock(apply_mutex_);
-  snapshot_posted_ = false;
-  if (state_.position == snapshot_position_ || !Health().ok()) return absl::OkStatus();
-  SnapshotRecord snapshot{state_.position, 0, rows_learned_, log_bytes_};
+  if (stored.empty() || !Health().ok() ||
+      (stored[0].position >= state_.position && stored[0].position != damaged_snapshot_)) {
+    return absl::OkStatus();
+  }
+  SnapshotRecord snapshot{state_.position, 0, rows_learned_, log_bytes_, kernels::CpuLevel()};
   const std::string bytes = Encode(trained_);
   log_bytes_at_snapshot_ = log_bytes_;
   records_since_snapshot_ = 0;
@@ -255,7 +379,7 @@ absl::Status LiveModel::Snapshot() {
   const absl::Status status =
       !blob.ok() ? blob.status() : environment_.database.Write([&](Sql& sql) {
         snapshot.blob = (*blob)->Keep(sql);
-        return AddSnapshot(sql, head_id_, snapshot, environment_.snapshot_log_bytes);
+        return AddSnapshot(sql, head_id(), snapshot, environment_.snapshot_log_bytes);
       });
   if (status.ok()) {
     snapshot_position_ = snapshot.position;

@@ -6,10 +6,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "server/models/crash_record.h"
 #include "server/models/served_model.h"
 #include "server/models/writer_first_mutex.h"
+#include "server/runtime/clock.h"
 #include "server/runtime/thread_pool.h"
 #include "server/storage/database.h"
 #include "server/storage/model_records.h"
@@ -56,6 +58,7 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
 
   // Loads the newest snapshot that is sound and replays the log after it. If that fails, or has
   // crashed three times, the head is quarantined: it serves the snapshot and refuses updates.
+  // ABORTED or NOT_FOUND if the store changed meanwhile.
   static absl::StatusOr<std::unique_ptr<LiveModel>> Load(const ModelEnvironment& environment,
                                                          const ModelRecord& record);
 
@@ -70,12 +73,22 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
 
   // Returns once every batch given to Update so far has failed or been learned.
   void Settle();
-  // While closed, a head refuses to log updates.
-  void SetClosed(bool closed) { closed_ = closed; }
+  // Returns once the log has been learned up to `position`, whichever server wrote it.
+  absl::Status CatchUp(uint64_t position);
+  // The same without waiting. `since_read` was started just before `end` was read.
+  void Follow(const LogEnd& end, Stopwatch since_read);
   // Stores the current state, unless a snapshot already holds it.
   absl::Status Snapshot();
 
-  int64_t model_id() const { return model_id_; }
+  // How far behind the log it is, going by what Follow was told.
+  struct Lag {
+    uint64_t rows = 0;
+    double seconds = 0;  // It has learned all that was logged this long ago.
+  };
+  Lag lag();
+
+  int64_t model_id() const { return record_.id; }
+  int64_t head_id() const { return record_.head->id; }
   uint64_t rows_learned() const { return rows_learned_; }
   // OK, or why updates are refused.
   absl::Status Health() const;
@@ -93,18 +106,24 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   void Enqueue(Database::Work append, const std::shared_ptr<Pending>& pending);
   void ApplyCommitted();
   absl::StatusOr<UpdateOutcome> Apply(const Pending& pending);
-  // These two need `apply_mutex_`.
+  void FollowLatest();
+  void SnapshotIfFirst(uint64_t last_known, uint64_t log_bytes);
+  // These need `apply_mutex_`.
   absl::Status ReplayUpTo(uint64_t position);
+  absl::Status Advance(uint64_t position);
+  absl::Status AdvanceToOwnBatches(uint64_t position);
+  absl::Status AdoptSnapshot(bool may_skip);
   absl::StatusOr<UpdateOutcome> Learn(const Table& features, size_t bytes, Scorer* scorer);
+  OnlineModel& online() { return *trained_.model->online(); }
   void TrackQuality(const UpdateResult& result);
   void Quarantine(const absl::Status& cause);
 
   const ModelEnvironment& environment_;
-  const int64_t model_id_;
-  const int64_t head_id_;
-  OnlineModel& online_;
-  std::atomic<bool> closed_ = false;
+  const ModelRecord record_;
   std::atomic<uint64_t> rows_learned_;
+
+  // Shared while features are extracted, and held while the model is exchanged for another.
+  WriterFirstMutex exchange_mutex_;
 
   // Held while the model and `state_.position` change, for a slice of rows at a time.
   mutable WriterFirstMutex state_mutex_;
@@ -118,11 +137,19 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   size_t slice_rows_ = 16;
 
   std::mutex snapshot_mutex_;  // Taken before `apply_mutex_`.
-  uint64_t snapshot_position_;
+  // Of the latest snapshot that this copy was made from or has stored.
+  std::atomic<uint64_t> snapshot_position_;
+  uint64_t damaged_snapshot_ = 0;  // The position of one that should be written again.
 
   mutable std::mutex mutex_;  // For the rest; taken last.
   std::deque<std::shared_ptr<Pending>> committed_;
   bool applying_ = false;
+  // Where the batches start that were logged through this object and have yet to be applied.
+  std::multiset<uint64_t> own_batches_;
+  bool following_ = false;
+  LogEnd latest_end_;
+  std::deque<std::pair<uint64_t, Stopwatch>> ends_ahead_;
+  Stopwatch since_current_;
   absl::Status quarantine_;
   std::unique_ptr<Scorer> window_;
   size_t window_rows_ = 0;

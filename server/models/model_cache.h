@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,29 +18,47 @@ class ModelCache {
  public:
   struct Entry {
     ModelRef ref;
-    int64_t id = 0;  // Of the stored thing: equal ids are one model.
-    std::shared_ptr<ServedModel> model;
-    size_t bytes = 0;
-    uint64_t last_use = 0;
+    int64_t id = 0;  // Of the stored thing: equal ids are one model. A live head's is negative.
   };
 
   explicit ModelCache(uint64_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Null if absent. `ref` is spelt as by ModelRef::ToString.
   std::shared_ptr<ServedModel> Find(absl::string_view ref);
+  std::shared_ptr<ServedModel> FindById(int64_t id) const;
   // Then evicts the least recently used models while over budget. One that is in use stays, so
   // there is never a second copy of a live head.
-  void Add(const ModelRef& ref, int64_t id, std::shared_ptr<ServedModel> model);
+  void Add(const Entry& entry, const std::shared_ptr<ServedModel>& model);
   void Remove(const ModelRef& ref);
-  // Those of one model name, or with no name, all.
-  std::vector<Entry> Entries(absl::string_view name = "") const;
+
+  // Those of one model name. Without `numbered`, only the bare name and the aliases.
+  std::vector<Entry> Entries(const std::string& name, bool numbered) const;
+  std::set<std::string> Names() const;
+  // Each once.
+  std::vector<std::shared_ptr<ServedModel>> Models(bool only_heads) const;
 
  private:
-  void Evict(std::vector<std::shared_ptr<ServedModel>>& evicted);
+  using Freed = std::vector<std::shared_ptr<ServedModel>>;  // To be let go of after the lock.
+  struct Loaded {
+    std::shared_ptr<ServedModel> model;
+    size_t bytes = 0;
+    int references = 0;
+  };
+  struct Reference {
+    Entry entry;
+    Loaded* loaded = nullptr;
+    uint64_t last_use = 0;
+  };
+
+  void Erase(const std::string& ref, Freed& freed);
+  void Evict(Freed& freed);
 
   const uint64_t max_bytes_;
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, Entry> entries_;
+  std::map<int64_t, Loaded> models_;
+  absl::flat_hash_map<std::string, Reference> references_;
+  std::set<std::tuple<std::string, uint32_t, std::string>> by_name_;  // Name, version and alias.
+  uint64_t bytes_ = 0;
   uint64_t uses_ = 0;
 };
 

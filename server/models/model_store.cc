@@ -1,5 +1,8 @@
 #include "server/models/model_store.h"
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "core/math/kernels/cpu_level.h"
 #include "server/storage/blobs.h"
 
 namespace learnd {
@@ -26,6 +29,32 @@ absl::StatusOr<Resolved> Resolve(Database& database, const ModelRef& ref) {
   return database.ReadValue([&](Sql& sql) { return ResolveIn(sql, ref); });
 }
 
+// Those of `entries` whose reference now means something else.
+std::vector<ModelRef> FindStale(Sql& sql, const std::vector<ModelCache::Entry>& entries) {
+  std::vector<ModelRef> stale;
+  for (const ModelCache::Entry& entry : entries) {
+    const absl::StatusOr<Resolved> now = ResolveIn(sql, entry.ref);
+    if (!now.ok() || now->id() != entry.id) stale.push_back(entry.ref);
+  }
+  return stale;
+}
+
+// Repeats `attempt` while it is ABORTED, as it is when another server changes the same model.
+template <class Attempt>
+auto Retrying(const Attempt& attempt) {
+  constexpr int kMostTries = 5;
+  for (int tries = 1;; ++tries) {
+    auto result = attempt();
+    if (!absl::IsAborted(result.status()) || tries == kMostTries) return result;
+  }
+}
+
+// The reference has just been resolved, so whatever is not found has been replaced since.
+absl::Status LoadingError(const ModelRef& ref, const absl::Status& status) {
+  return WithContext("model " + Quoted(ref.ToString()),
+                     absl::IsNotFound(status) ? absl::AbortedError(status.message()) : status);
+}
+
 }  // namespace
 
 class ModelStore::NameLock {
@@ -34,47 +63,74 @@ class ModelStore::NameLock {
     std::unique_lock lock(store_.mutex_);
     store_.name_released_.wait(lock, [&] { return store_.locked_names_.insert(name_).second; });
   }
+  NameLock(ModelStore& store, const std::string& name, std::try_to_lock_t)
+      : store_(store), name_(name) {
+    const std::lock_guard lock(store_.mutex_);
+    held_ = store_.locked_names_.insert(name_).second;
+  }
   ~NameLock() {
+    if (!held_) return;
     const std::lock_guard lock(store_.mutex_);
     store_.locked_names_.erase(name_);
     store_.name_released_.notify_all();
   }
 
+  bool held() const { return held_; }
+
  private:
   ModelStore& store_;
   const std::string& name_;
+  bool held_ = true;
 };
 
-absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::Load(const ModelRef& ref) {
-  if (auto loaded = cache_.Find(ref.ToString())) return loaded;
-  const NameLock lock(*this, ref.name);
-  return LoadLocked(ref);
+std::shared_ptr<ServedModel> ModelStore::FindLoaded(absl::string_view ref, uint64_t min_position) {
+  std::shared_ptr<ServedModel> loaded = cache_.Find(ref);
+  // A version is at position 0: another server may have started a live head from it.
+  const bool behind = min_position > 0 && loaded != nullptr && !absl::StrContains(ref, '@') &&
+                      loaded->state().position < min_position;
+  return behind ? nullptr : loaded;
+}
+
+absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::Load(const ModelRef& ref,
+                                                              uint64_t min_position) {
+  if (!environment_.database.shared()) {
+    if (auto loaded = cache_.Find(ref.ToString())) return loaded;
+  } else if (!environment_.database.reachable()) {
+    if (auto loaded = FindLoaded(ref.ToString(), min_position)) return loaded;
+  }
+  auto current = Retrying([&] {
+    const NameLock lock(*this, ref.name);
+    return LoadLocked(ref);
+  });
+  if (!absl::IsUnavailable(current.status())) return current;
+  if (auto loaded = FindLoaded(ref.ToString(), min_position)) return loaded;
+  return current;
 }
 
 absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::LoadLocked(const ModelRef& ref) {
-  if (auto loaded = cache_.Find(ref.ToString())) return loaded;
-  ASSIGN_OR_RETURN(const Resolved resolved, Resolve(environment_.database, ref));
-  std::shared_ptr<ServedModel> model;
-  for (const ModelCache::Entry& entry : cache_.Entries(ref.name)) {
-    if (entry.id == resolved.id()) model = entry.model;
-  }
+  const absl::StatusOr<Resolved> resolved = Resolve(environment_.database, ref);
+  if (absl::IsNotFound(resolved.status())) cache_.Remove(ref);
+  RETURN_IF_ERROR(resolved.status());
+  std::shared_ptr<ServedModel> model = cache_.FindById(resolved->id());
   // Whichever request lets go of a model last should not pay for freeing it.
   const auto free_later = [&pool = environment_.background](ServedModel* unused) {
     pool.Post([unused] { delete unused; });
   };
-  const std::string context = "model " + Quoted(ref.ToString());
-  if (model == nullptr && resolved.version) {
-    auto trained = ReadVersion(*resolved.version);
-    RETURN_IF_ERROR(WithContext(context, trained.status()));
-    auto version = std::make_unique<ServedModel>(ModelState{ref.name, resolved.version->number},
+  if (model == nullptr && resolved->version) {
+    auto trained = ReadVersion(*resolved->version);
+    RETURN_IF_ERROR(LoadingError(ref, trained.status()));
+    auto version = std::make_unique<ServedModel>(ModelState{ref.name, resolved->version->number},
                                                  *std::move(trained));
     model.reset(version.release(), free_later);
   } else if (model == nullptr) {
-    auto live = LiveModel::Load(environment_, resolved.model);
-    RETURN_IF_ERROR(WithContext(context, live.status()));
+    auto live = LiveModel::Load(environment_, resolved->model);
+    RETURN_IF_ERROR(LoadingError(ref, live.status()));
     model.reset(live->release(), free_later);
+  } else if (auto* live = dynamic_cast<LiveModel*>(model.get())) {
+    const absl::Status current = live->CatchUp(resolved->model.position);
+    if (live->Health().ok()) RETURN_IF_ERROR(LoadingError(ref, current));
   }
-  cache_.Add(ref, resolved.id(), model);
+  cache_.Add({ref, resolved->id()}, model);
   return model;
 }
 
@@ -84,53 +140,67 @@ absl::StatusOr<TrainedModel> ModelStore::ReadVersion(const VersionRecord& versio
 }
 
 std::vector<std::shared_ptr<ServedModel>> ModelStore::Loaded() const {
-  std::vector<std::shared_ptr<ServedModel>> models;
-  std::set<int64_t> seen;
-  for (const ModelCache::Entry& entry : cache_.Entries()) {
-    if (seen.insert(entry.id).second) models.push_back(entry.model);
-  }
-  return models;
+  return cache_.Models(/*only_heads=*/false);
 }
 
 absl::StatusOr<std::shared_ptr<LiveModel>> ModelStore::OpenLive(const std::string& name,
                                                                 HeadMaker make) {
-  const NameLock lock(*this, name);
+  return Retrying([&]() -> absl::StatusOr<std::shared_ptr<LiveModel>> {
+    const NameLock lock(*this, name);
+    RETURN_IF_ERROR(StartHead(name, make));
+    ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> served, LoadLocked({name}));
+    if (auto live = std::dynamic_pointer_cast<LiveModel>(served)) return live;
+    return absl::AbortedError("its live head was replaced");
+  });
+}
+
+// Does nothing if there is one.
+absl::Status ModelStore::StartHead(const std::string& name, HeadMaker make) {
   const absl::StatusOr<Resolved> existing = Resolve(environment_.database, {name});
   if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
-  if (!existing.ok() || existing->version) {
-    std::optional<TrainedModel> trained;
-    if (existing.ok()) {
-      ASSIGN_OR_RETURN(trained, ReadVersion(*existing->version));
-    }
-    RETURN_IF_ERROR(make(trained));
-    LEARND_CHECK(trained && trained->model->online() != nullptr);
-    const HeadRecord head{.base_version = existing.ok() ? existing->version->number : 0,
-                          .learner = trained->recipe.learner,
-                          .task = trained->model->signature().task->name};
-    ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(environment_.database, Encode(*trained)));
-    RETURN_IF_ERROR(Change(name, [&](Sql& sql) -> absl::Status {
-      ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, name));
-      return AddSnapshot(sql, AddHead(sql, model, head), {model.position, blob->Keep(sql)}, 0);
-    }));
+  if (existing.ok() && !existing->version) return absl::OkStatus();
+  std::optional<TrainedModel> trained;
+  if (existing.ok()) {
+    ASSIGN_OR_RETURN(trained, ReadVersion(*existing->version));
   }
-  ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> live, LoadLocked({name}));
-  return std::static_pointer_cast<LiveModel>(live);
+  RETURN_IF_ERROR(make(trained));
+  LEARND_CHECK(trained && trained->model->online() != nullptr);
+  const HeadRecord head{.base_version = existing.ok() ? existing->version->number : 0,
+                        .learner = trained->recipe.learner,
+                        .task = trained->model->signature().task->name};
+  ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(environment_.database, Encode(*trained)));
+  return Change(name, [&](Sql& sql) -> absl::Status {
+    const absl::StatusOr<Resolved> now = ResolveIn(sql, {name});
+    if ((now.ok() ? now->id() : 0) != (existing.ok() ? existing->id() : 0))
+      return absl::AbortedError("another replica changed it; try again");
+    ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, name));
+    return AddSnapshot(sql, AddHead(sql, model, head), {model.position, blob->Keep(sql)}, 0);
+  });
 }
 
 absl::StatusOr<uint32_t> ModelStore::Add(const NewVersion& version) {
+  Database& database = environment_.database;
   const NameLock lock(*this, version.name);
-  const absl::StatusOr<Resolved> existing = Resolve(environment_.database, {version.name});
-  if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
-  if (!version.replace_live || !existing.ok() || existing->version)
-    return AddLocked(version, nullptr);
+  if (!version.replace_live) return AddLocked(version, nullptr);
+  return Retrying([&]() -> absl::StatusOr<uint32_t> {
+    const absl::StatusOr<Resolved> existing = Resolve(database, {version.name});
+    if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
+    if (!existing.ok() || existing->version) return AddLocked(version, nullptr);
 
-  ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> served, LoadLocked({version.name}));
-  auto& live = static_cast<LiveModel&>(*served);
-  live.SetClosed(true);
-  live.Settle();
-  absl::StatusOr<uint32_t> number = AddLocked(version, &live);
-  live.SetClosed(number.ok());
-  return number;
+    // It is loaded before it is closed, so that streams are refused for as short a time as can be.
+    RETURN_IF_ERROR(LoadLocked({version.name}).status());
+    const int64_t head = existing->model.head->id;
+    const int64_t server = database.server_id();
+    const absl::Cleanup reopen = [&] {
+      database.Eventually([=](Sql& sql) { ReopenHead(sql, head, server); });
+    };
+    RETURN_IF_ERROR(database.Write([&](Sql& sql) {
+      CloseHead(sql, head, server);
+      return absl::OkStatus();
+    }));
+    ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> served, LoadLocked({version.name}));
+    return AddLocked(version, dynamic_cast<LiveModel*>(served.get()));
+  });
 }
 
 absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, LiveModel* replaced) {
@@ -144,8 +214,9 @@ absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, LiveMo
   uint32_t number = 0;
   RETURN_IF_ERROR(Change(version.name, [&](Sql& sql) -> absl::Status {
     ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, version.name));
-    if (replaced != nullptr) {
-      if (model.position != state.position && replaced->Health().ok()) {
+    if (version.replace_live && model.head) {
+      if (replaced == nullptr || replaced->head_id() != model.head->id ||
+          (model.position != state.position && replaced->Health().ok())) {
         return absl::AbortedError("its live head has updates that were not frozen; try again");
       }
       AddVersion(sql, model,
@@ -157,7 +228,7 @@ absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, LiveMo
         AddVersion(sql, model,
                    {0, blob->Keep(sql), version.trained.recipe.learner,
                     version.trained.model->signature().task->name, version.rows, version.origin});
-    return absl::OkStatus();
+    return version.also ? version.also(sql, number) : absl::OkStatus();
   }));
   return number;
 }
@@ -176,7 +247,7 @@ absl::StatusOr<uint32_t> ModelStore::Alias(const ModelRef& ref, const std::strin
 
 absl::Status ModelStore::Delete(const ModelRef& ref) {
   const NameLock lock(*this, ref.name);
-  return Change(ref.name, [&](Sql& sql) -> absl::Status {
+  const auto remove = [&](Sql& sql) -> absl::Status {
     ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, ref.name));
     if (ref.bare()) {
       DeleteModel(sql, model);
@@ -186,23 +257,67 @@ absl::Status ModelStore::Delete(const ModelRef& ref) {
     if (ref.alias.empty()) return DeleteVersion(sql, model, version);
     DeleteAlias(sql, model, ref.alias);
     return absl::OkStatus();
-  });
+  };
+  return Change(ref.name, remove, /*deletes=*/true);
 }
 
-absl::Status ModelStore::Change(const std::string& name, const Database::Work& change) {
+absl::Status ModelStore::Change(const std::string& name, const Database::Work& change,
+                                bool deletes) {
   std::vector<ModelRef> stale;
-  const std::vector<ModelCache::Entry> entries = cache_.Entries(name);
+  const std::vector<ModelCache::Entry> entries = cache_.Entries(name, /*numbered=*/deletes);
   const absl::Status status = environment_.database.Write([&](Sql& sql) {
     RETURN_IF_ERROR(change(sql));
-    for (const ModelCache::Entry& entry : entries) {
-      const absl::StatusOr<Resolved> now = ResolveIn(sql, entry.ref);
-      if (!now.ok() || now->id() != entry.id) stale.push_back(entry.ref);
-    }
+    AnnounceChange(sql, name);
+    stale = FindStale(sql, entries);
     return absl::OkStatus();
   });
   RETURN_IF_ERROR(status);
   for (const ModelRef& ref : stale) cache_.Remove(ref);
   return absl::OkStatus();
+}
+
+void ModelStore::Follow() {
+  std::map<int64_t, std::weak_ptr<LiveModel>> heads;
+  std::vector<int64_t> head_ids;
+  for (const std::shared_ptr<ServedModel>& model : cache_.Models(/*only_heads=*/true)) {
+    const auto live = std::static_pointer_cast<LiveModel>(model);
+    heads[live->head_id()] = live;
+    head_ids.push_back(live->head_id());
+  }
+  const Stopwatch since_read;
+  const auto news = environment_.database.ReadValue([&](Sql& sql) {
+    return std::pair(ChangesSince(sql, revision_), FindLogEnds(sql, head_ids, kernels::CpuLevel()));
+  });
+  if (!news.ok()) return;
+  const auto& [changes, ends] = *news;
+  for (const auto& [head, end] : ends) {
+    if (const auto live = heads[head].lock()) live->Follow(end, since_read);
+  }
+  revision_ = changes.revision;
+  changed_names_.insert(changes.names.begin(), changes.names.end());
+  if (!changes.complete) {
+    // Those that are being loaded come first, or one could be missed on its way into the cache.
+    std::unique_lock lock(mutex_);
+    changed_names_.insert(locked_names_.begin(), locked_names_.end());
+    lock.unlock();
+    changed_names_.merge(cache_.Names());
+  }
+  ForgetChanged();
+}
+
+// A name that is being loaded is left for the next time, so that it holds up no other.
+void ModelStore::ForgetChanged() {
+  std::erase_if(changed_names_, [this](const std::string& name) {
+    const NameLock lock(*this, name, std::try_to_lock);
+    if (!lock.held()) return false;
+    const std::vector<ModelCache::Entry> entries = cache_.Entries(name, /*numbered=*/true);
+    if (entries.empty()) return true;
+    const auto stale =
+        environment_.database.ReadValue([&](Sql& sql) { return FindStale(sql, entries); });
+    if (!stale.ok()) return false;
+    for (const ModelRef& ref : *stale) cache_.Remove(ref);
+    return true;
+  });
 }
 
 }  // namespace learnd

@@ -17,10 +17,15 @@ struct NewVersion {
   uint64_t rows = 0;
   std::string origin;
   bool replace_live = false;  // Freeze the live head, if any, as the version before this one.
+  // If set, a further part of the transaction that adds the version, given its number.
+  std::function<absl::Status(Sql&, uint32_t)> also;
 };
 
 // The stored models, loaded when first used. Every change is durable and atomic. Only FindLoaded
 // and Loaded never wait for the disk, and work on one name never waits for another's. Thread-safe.
+//
+// On a shared store, FindLoaded may be a moment behind what other servers have done. All else
+// asks the store first.
 class ModelStore {
  public:
   // Given the latest version, or null if the name is new, checks it or makes the first state.
@@ -29,8 +34,10 @@ class ModelStore {
   ModelStore(const ModelEnvironment& environment, uint64_t cache_bytes)
       : environment_(environment), cache_(cache_bytes) {}
 
-  std::shared_ptr<ServedModel> FindLoaded(absl::string_view ref) { return cache_.Find(ref); }
-  absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelRef& ref);
+  // Null unless it is loaded and sure to reflect the log up to `min_position`.
+  std::shared_ptr<ServedModel> FindLoaded(absl::string_view ref, uint64_t min_position = 0);
+  // While the store is unavailable, gives what FindLoaded would.
+  absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelRef& ref, uint64_t min_position = 0);
   // Each loaded model, once.
   std::vector<std::shared_ptr<ServedModel>> Loaded() const;
 
@@ -45,21 +52,30 @@ class ModelStore {
   // Deletes what `ref` names: everything under a bare name, a version, or only an alias.
   absl::Status Delete(const ModelRef& ref);
 
+  // Takes in what other servers have changed and logged. Not to be called from two threads at once.
+  void Follow();
+
  private:
   class NameLock;
 
+  void ForgetChanged();
   // These need the name's lock.
   absl::StatusOr<std::shared_ptr<ServedModel>> LoadLocked(const ModelRef& ref);
+  absl::Status StartHead(const std::string& name, HeadMaker make);
   absl::StatusOr<TrainedModel> ReadVersion(const VersionRecord& version) const;
   absl::StatusOr<uint32_t> AddLocked(const NewVersion& version, LiveModel* replaced);
   // Commits `change`, then forgets the references of `name` that now mean something else.
-  absl::Status Change(const std::string& name, const Database::Work& change);
+  absl::Status Change(const std::string& name, const Database::Work& change, bool deletes = false);
 
   const ModelEnvironment& environment_;
   ModelCache cache_;
   std::mutex mutex_;
   std::condition_variable name_released_;
   std::set<std::string> locked_names_;
+
+  // For Follow.
+  int64_t revision_ = 0;
+  std::set<std::string> changed_names_;
 };
 
 }  // namespace learnd

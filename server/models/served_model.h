@@ -21,12 +21,14 @@ class ServedModel {
   using Reader = absl::FunctionRef<void(const Model&, const ModelState&)>;
 
   ServedModel(ModelState state, TrainedModel trained)
-      : state_(std::move(state)), trained_(std::move(trained)) {}
+      : state_(std::move(state)),
+        trained_(std::move(trained)),
+        signature_(trained_.model->signature()) {}
   virtual ~ServedModel() = default;
 
   const std::string& name() const { return state_.name; }
   const Recipe& recipe() const { return trained_.recipe; }
-  const Signature& signature() const { return trained_.model->signature(); }
+  const Signature& signature() const { return signature_; }
 
   // Calls `read` with a state that does not change during the call. A live head cannot learn
   // meanwhile, so long work belongs on a decoded copy.
@@ -46,6 +48,9 @@ class ServedModel {
  protected:
   ModelState state_;
   TrainedModel trained_;
+
+ private:
+  const Signature signature_;  // A copy, because a live head may exchange its model.
 };
 
 }  // namespace learnd

@@ -15,13 +15,13 @@ class PredictExchange {
     return call.Read(bytes, request_);
   }
   std::shared_ptr<ServedModel> FindLoaded(App& app) const {
-    return app.models().FindLoaded(request_.model());
+    return app.models().FindLoaded(request_.model(), request_.min_position());
   }
 
   // With a null `model`, loads it.
   absl::StatusOr<grpc::ByteBuffer> Answer(App& app, std::shared_ptr<ServedModel> model) {
     if (model == nullptr) {
-      ASSIGN_OR_RETURN(model, LoadModel(app, request_.model()));
+      ASSIGN_OR_RETURN(model, LoadModel(app, request_.model(), request_.min_position()));
     }
     const absl::StatusOr<Table> rows = DecodeTable(request_.table(), nullptr);
     RETURN_IF_ERROR(AboutModel(model->name(), rows.status()));

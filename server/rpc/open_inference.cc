@@ -25,11 +25,13 @@ class InferExchange {
     return absl::OkStatus();
   }
 
-  std::shared_ptr<ServedModel> FindLoaded(App& app) const { return app.models().FindLoaded(ref_); }
+  std::shared_ptr<ServedModel> FindLoaded(App& app) const {
+    return app.models().FindLoaded(ref_, options_.min_position);
+  }
 
   absl::StatusOr<Bytes> Answer(App& app, std::shared_ptr<ServedModel> model) {
     if (model == nullptr) {
-      ASSIGN_OR_RETURN(model, LoadModel(app, ref_));
+      ASSIGN_OR_RETURN(model, LoadModel(app, ref_, options_.min_position));
     }
     auto& response = arena_.Make<inference::ModelInferResponse>();
     RETURN_IF_ERROR(Infer(app, *model, options_, request_, response));

@@ -88,7 +88,10 @@ class Routes {
   absl::StatusOr<HttpResponse> AnswerInfer(const HttpRequest& http, const std::string& ref) const {
     ASSIGN_OR_RETURN(const inference::ModelInferRequest request, ReadRequest(http));
     ASSIGN_OR_RETURN(const PredictOptions options, DecodeOptions(request));
-    ASSIGN_OR_RETURN(const auto model, LoadModel(app_, ref));
+    std::shared_ptr<ServedModel> model = app_.models().FindLoaded(ref, options.min_position);
+    if (model == nullptr) {
+      ASSIGN_OR_RETURN(model, LoadModel(app_, ref, options.min_position));
+    }
     inference::ModelInferResponse response;
     RETURN_IF_ERROR(Infer(app_, *model, options, request, response));
     std::string binary;

@@ -42,7 +42,7 @@ class GrpcServer final : public RpcServer {
   }
   ~GrpcServer() override { pool_.Stop(); }
 
-  absl::Status Listen(const std::string& address, const TlsFiles& tls) {
+  absl::Status Listen(const std::string& address, const TlsFiles& tls, double connection_seconds) {
     // Debian's Abseil checks the order of every lock that gRPC takes, at a tenth of a call's cost.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
@@ -53,6 +53,8 @@ class GrpcServer final : public RpcServer {
     // By default a second server could bind the same port and take half of the calls.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(1000 * connection_seconds));
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
       return absl::FailedPreconditionError(
@@ -86,9 +88,10 @@ class GrpcServer final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(App& app, const Access& access,
                                                             const std::string& address,
-                                                            const TlsFiles& tls) {
+                                                            const TlsFiles& tls,
+                                                            double connection_seconds) {
   auto server = std::make_unique<GrpcServer>(app, access, tls);
-  RETURN_IF_ERROR(server->Listen(address, tls));
+  RETURN_IF_ERROR(server->Listen(address, tls, connection_seconds));
   return server;
 }
 

@@ -12,9 +12,13 @@ int64_t Checksum(absl::string_view bytes) {
 }
 
 absl::StatusOr<std::unique_ptr<BlobWriter>> BlobWriter::Start(Database& database) {
-  ASSIGN_OR_RETURN(const int64_t id, database.WriteValue([](Sql& sql) {
-    return sql.Integer("INSERT INTO blobs (state) VALUES ('transient') RETURNING id").value_or(0);
-  }));
+  const auto add = [&](Sql& sql) {
+    return sql
+        .Integer("INSERT INTO blobs (state, server) VALUES ('transient', $1) RETURNING id",
+                 database.server_id())
+        .value_or(0);
+  };
+  ASSIGN_OR_RETURN(const int64_t id, database.WriteValue(add, WriteScope::OwnRows()));
   return std::unique_ptr<BlobWriter>(new BlobWriter(database, id));
 }
 
@@ -28,14 +32,7 @@ absl::StatusOr<std::unique_ptr<BlobWriter>> BlobWriter::Of(Database& database,
   return writer;
 }
 
-BlobWriter::~BlobWriter() {
-  database_.Submit(
-      [id = id_](Sql& sql) {
-        sql.Run("UPDATE blobs SET state = 'discarded' WHERE id = $1 AND state = 'transient'", id);
-        return absl::OkStatus();
-      },
-      [](const absl::Status&) {});
-}
+BlobWriter::~BlobWriter() { AbandonBlob(database_, id_); }
 
 absl::Status BlobWriter::Append(std::string chunk) {
   constexpr size_t kMostPending = 4;
@@ -49,7 +46,7 @@ absl::Status BlobWriter::Append(std::string chunk) {
         sql.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)", id, number, checksum, Binary{data});
         return absl::OkStatus();
       },
-      [outcome](const absl::Status& status) { outcome->set_value(status); });
+      [outcome](const absl::Status& status) { outcome->set_value(status); }, WriteScope::OwnRows());
   return absl::OkStatus();
 }
 
@@ -60,8 +57,8 @@ absl::Status BlobWriter::WaitUntilPending(size_t most) {
 
 int64_t BlobWriter::Keep(Sql& sql) const {
   LEARND_CHECK(pending_.empty() && status_.ok());
-  sql.Run("UPDATE blobs SET state = 'kept', chunks = $2, bytes = $3 WHERE id = $1", id_, chunks_,
-          bytes_);
+  KeepBlob(sql, id_);
+  sql.Run("UPDATE blobs SET chunks = $2, bytes = $3 WHERE id = $1", id_, chunks_, bytes_);
   return id_;
 }
 
@@ -83,7 +80,11 @@ absl::StatusOr<bool> ReadChunk(Database& database, int64_t blob, int64_t number,
 }
 
 absl::StatusOr<std::string> ReadBlob(Database& database, int64_t blob) {
+  ASSIGN_OR_RETURN(const int64_t size, database.ReadValue([&](Sql& sql) {
+    return sql.Integer("SELECT bytes FROM blobs WHERE id = $1", blob).value_or(0);
+  }));
   std::string bytes;
+  bytes.reserve(size);
   const auto append = [&](absl::string_view chunk) {
     bytes.append(chunk.data(), chunk.size());
     return absl::OkStatus();
@@ -98,12 +99,27 @@ void DiscardBlob(Sql& sql, int64_t blob) {
   sql.Run("UPDATE blobs SET state = 'discarded' WHERE id = $1", blob);
 }
 
-void MarkBlobTransient(Sql& sql, int64_t blob) {
-  sql.Run("UPDATE blobs SET state = 'transient' WHERE id = $1", blob);
+void KeepBlob(Sql& sql, int64_t blob) {
+  if (!sql.Integer(
+          "UPDATE blobs SET state = 'kept' WHERE id = $1 AND state = 'transient' RETURNING id",
+          blob)) {
+    sql.Fail(absl::UnavailableError("this server lost touch with the store for too long"));
+  }
 }
 
-void DiscardTransientBlobs(Sql& sql) {
-  sql.Run("UPDATE blobs SET state = 'discarded' WHERE state = 'transient'");
+void MarkBlobTransient(Sql& sql, int64_t blob, int64_t server) {
+  sql.Run("UPDATE blobs SET state = 'transient', server = $2 WHERE id = $1", blob, server);
+}
+
+void AbandonBlob(Database& database, int64_t blob) {
+  database.Eventually(
+      [blob, server = database.server_id()](Sql& sql) {
+        sql.Run(
+            "UPDATE blobs SET state = 'discarded' WHERE id = $1 AND state = 'transient' "
+            "AND server = $2",
+            blob, server);
+      },
+      WriteScope::OwnRows());
 }
 
 bool SweepBlobs(Sql& sql) {

@@ -50,10 +50,12 @@ absl::StatusOr<std::string> ReadBlob(Database& database, int64_t blob);
 
 // Leaves the chunks for SweepBlobs.
 void DiscardBlob(Sql& sql, int64_t blob);
-// Makes a kept blob one that does not outlive this server.
-void MarkBlobTransient(Sql& sql, int64_t blob);
-// For start-up: discards what the previous server was writing or using.
-void DiscardTransientBlobs(Sql& sql);
+// Makes a transient blob a kept one. Fails the transaction if it has been discarded.
+void KeepBlob(Sql& sql, int64_t blob);
+// Makes a kept blob one that does not outlive `server`.
+void MarkBlobTransient(Sql& sql, int64_t blob, int64_t server);
+// Discards one of this server's blobs, without waiting, if it is still transient.
+void AbandonBlob(Database& database, int64_t blob);
 // Deletes a few chunks of discarded blobs. False if there was nothing to do.
 bool SweepBlobs(Sql& sql);
 

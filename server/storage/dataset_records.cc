@@ -44,9 +44,9 @@ absl::Status DeleteDataset(Sql& sql, const std::string& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<DatasetRecord> ClaimDataset(Sql& sql, const std::string& name) {
+absl::StatusOr<DatasetRecord> ClaimDataset(Sql& sql, const std::string& name, int64_t server) {
   ASSIGN_OR_RETURN(DatasetRecord dataset, FindDataset(sql, name));
-  MarkBlobTransient(sql, dataset.blob);
+  MarkBlobTransient(sql, dataset.blob, server);
   sql.Run("DELETE FROM datasets WHERE name = $1", name);
   return dataset;
 }

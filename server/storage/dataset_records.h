@@ -29,8 +29,8 @@ int64_t CountDatasets(Sql& sql);
 absl::Status DeleteDataset(Sql& sql, const std::string& name);
 
 // Takes a temporary upload out of the list, keeping its blob readable until it is discarded or
-// the server restarts.
-absl::StatusOr<DatasetRecord> ClaimDataset(Sql& sql, const std::string& name);
+// `server` is gone.
+absl::StatusOr<DatasetRecord> ClaimDataset(Sql& sql, const std::string& name, int64_t server);
 // Deletes one temporary upload that nobody claimed in an hour. False if there was none.
 bool SweepDatasets(Sql& sql);
 

@@ -155,4 +155,32 @@ void RetireHead(Sql& sql, const ModelRecord& model) {
   sql.Run("UPDATE heads SET model = NULL WHERE model = $1", model.id);
 }
 
+void CloseHead(Sql& sql, int64_t head, int64_t server) {
+  sql.Run("UPDATE heads SET closed_by = $2 WHERE id = $1", head, server);
+}
+
+void ReopenHead(Sql& sql, int64_t head, int64_t server) {
+  sql.Run("UPDATE heads SET closed_by = NULL WHERE id = $1 AND closed_by = $2", head, server);
+}
+
+// Such writes have the whole store to themselves, so revisions commit in order and with no gaps.
+void AnnounceChange(Sql& sql, const std::string& name) {
+  constexpr int kChangesKept = 1000;
+  const int64_t revision = sql.Integer("SELECT max(revision) FROM changes").value_or(0) + 1;
+  sql.Run("INSERT INTO changes VALUES ($1, $2)", revision, name);
+  sql.Run("DELETE FROM changes WHERE revision = $1", revision - kChangesKept);
+}
+
+CatalogueChanges ChangesSince(Sql& sql, int64_t revision) {
+  CatalogueChanges changes{revision};
+  Rows rows = sql.Query("SELECT revision, model FROM changes WHERE revision > $1 ORDER BY revision",
+                        revision);
+  while (rows.Next()) {
+    changes.complete &= rows.Integer(0) == changes.revision + 1;
+    changes.revision = rows.Integer(0);
+    changes.names.push_back(rows.Text(1));
+  }
+  return changes;
+}
+
 }  // namespace learnd

@@ -77,5 +77,18 @@ void DeleteAlias(Sql& sql, const ModelRecord& model, const std::string& alias);
 int64_t AddHead(Sql& sql, const ModelRecord& model, const HeadRecord& head);
 // Leaves the head's log and snapshots for SweepLog. The model keeps its position and producers.
 void RetireHead(Sql& sql, const ModelRecord& model);
+// A closed head takes no updates, until it is reopened or `server` is gone.
+void CloseHead(Sql& sql, int64_t head, int64_t server);
+void ReopenHead(Sql& sql, int64_t head, int64_t server);
+
+// Tells other servers that references to `name` may mean something else now.
+void AnnounceChange(Sql& sql, const std::string& name);
+
+struct CatalogueChanges {
+  int64_t revision = 0;  // To ask with next time.
+  std::vector<std::string> names;
+  bool complete = true;  // False if some were too old to be remembered.
+};
+CatalogueChanges ChangesSince(Sql& sql, int64_t revision);
 
 }  // namespace learnd

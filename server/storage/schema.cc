@@ -5,12 +5,17 @@
 namespace learnd {
 namespace {
 
-// Entry i takes a store from version i to i + 1. Times are Unix microseconds. AUTOINCREMENT keeps
+// Times are Unix microseconds. AUTOINCREMENT keeps
 // the id of a deleted row from being given out again while something still refers to it.
 constexpr std::array kMigrations = {R"sql(
+CREATE TABLE servers (
+  id INTEGER PRIMARY KEY,
+  beats INTEGER NOT NULL);
+
 CREATE TABLE blobs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
-  state TEXT NOT NULL,  -- transient (until the server stops), kept or discarded
+  state TEXT NOT NULL,  -- transient, kept or discarded
+  server INTEGER NOT NULL,  -- A transient blob goes when this server does.
   chunks INTEGER NOT NULL DEFAULT 0,
   bytes INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX blobs_by_state ON blobs (state);
@@ -50,18 +55,25 @@ CREATE TABLE aliases (
   version INTEGER NOT NULL,
   PRIMARY KEY (model, name)) WITHOUT ROWID;
 
+CREATE TABLE changes (  -- The latest changes to models, for other servers to follow.
+  revision INTEGER PRIMARY KEY,
+  model TEXT NOT NULL);
+
 CREATE TABLE heads (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   model INTEGER UNIQUE REFERENCES models,  -- NULL once retired, until its log has been swept.
   base_version INTEGER NOT NULL,
   learner TEXT NOT NULL,
-  task TEXT NOT NULL);
+  task TEXT NOT NULL,
+  closed_by INTEGER,  -- The server that is replacing it.
+  snapshot_begun INTEGER NOT NULL DEFAULT 0);  -- The log_bytes of the latest to be begun.
 CREATE TABLE snapshots (
   head INTEGER NOT NULL REFERENCES heads,
   position INTEGER NOT NULL,
   blob INTEGER NOT NULL,
   rows_learned INTEGER NOT NULL,
   log_bytes INTEGER NOT NULL,  -- Logged by the head up to this position.
+  cpu_level TEXT NOT NULL,
   created INTEGER NOT NULL,
   PRIMARY KEY (head, position)) WITHOUT ROWID;
 CREATE TABLE producers (
@@ -88,6 +100,13 @@ CREATE TABLE jobs (
   model TEXT NOT NULL,
   learner TEXT NOT NULL,
   created INTEGER NOT NULL,
+  request BLOB,  -- With this, any server can run it.
+  blob INTEGER,  -- Data that is only this job's.
+  server INTEGER,  -- Which has claimed it.
+  attempt INTEGER NOT NULL DEFAULT 0,
+  interruptions INTEGER NOT NULL DEFAULT 0,
+  stage TEXT,
+  fraction REAL,
   code INTEGER,  -- The status code with which it ended; NULL until then.
   error TEXT,
   seconds REAL,
@@ -95,19 +114,29 @@ CREATE TABLE jobs (
   task TEXT,
   row_count INTEGER,
   notes TEXT);
+CREATE INDEX open_jobs ON jobs (id) WHERE code IS NULL;
 )sql"};
 
 }  // namespace
 
-absl::Status MigrateSchema(Sql& sql) {
-  const size_t stored = sql.Integer("PRAGMA user_version").value_or(0);
-  if (stored > kMigrations.size()) {
-    return absl::FailedPreconditionError(absl::StrCat("the store has format ", stored,
-                                                      " and this build reads up to ",
-                                                      kMigrations.size(), "; use a later learnd"));
-  }
-  for (size_t version = stored; version < kMigrations.size(); ++version) {
-    sql.RunScript(absl::StrCat(kMigrations[version], "PRAGMA user_version = ", version + 1));
+std::span<const char* const> Migrations() { return kMigrations; }
+
+size_t StoredFormat(Sql& sql) { return sql.Integer("SELECT max(version) FROM format").value_or(0); }
+
+absl::Status CheckFormat(size_t format, size_t latest) {
+  if (format <= latest) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("the store has format ", format,
+                                                    " and this build reads up to ", latest,
+                                                    "; use a later learnd"));
+}
+
+absl::Status MigrateSchema(Sql& sql, std::span<const char* const> migrations) {
+  sql.Define("CREATE TABLE IF NOT EXISTS format (version INTEGER PRIMARY KEY)");
+  const size_t stored = StoredFormat(sql);
+  RETURN_IF_ERROR(CheckFormat(stored, migrations.size()));
+  for (size_t format = stored; format < migrations.size(); ++format) {
+    sql.Define(migrations[format]);
+    sql.Run("INSERT INTO format VALUES ($1)", format + 1);
   }
   return absl::OkStatus();
 }

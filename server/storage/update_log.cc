@@ -1,16 +1,33 @@
 #include "server/storage/update_log.h"
 
+#include "absl/strings/str_join.h"
 #include "server/runtime/clock.h"
 #include "server/storage/blobs.h"
 
 namespace learnd {
 namespace {
 
-absl::StatusOr<int64_t> ModelOf(Sql& sql, int64_t head) {
-  const auto model =
-      sql.Integer("SELECT model FROM heads WHERE id = $1 AND model IS NOT NULL", head);
-  if (!model) return absl::AbortedError("its live head was replaced or deleted");
-  return *model;
+absl::Status RetiredError() { return absl::AbortedError("its live head was replaced or deleted"); }
+
+bool IsRetired(Sql& sql, int64_t head) {
+  return !sql.Integer("SELECT model FROM heads WHERE id = $1", head);
+}
+
+// The position of the last record in a few megabytes from `begin`, if any starts before `end`.
+std::optional<int64_t> LastOfSomeRecords(Sql& sql, int64_t head, uint64_t begin, uint64_t end) {
+  constexpr int64_t kMostBytes = 4 << 20;
+  std::optional<int64_t> last;
+  Rows rows = sql.Query(
+      "SELECT position, length(features) FROM log WHERE head = $1 AND position >= $2 "
+      "AND position < $3 ORDER BY position LIMIT 500",
+      head, begin, end);
+  for (int64_t bytes = 0; bytes < kMostBytes && rows.Next(); bytes += rows.Integer(1))
+    last = rows.Integer(0);
+  return last;
+}
+
+uint64_t FirstSnapshotPosition(Sql& sql, int64_t head) {
+  return sql.Integer("SELECT min(position) FROM snapshots WHERE head = $1", head).value_or(0);
 }
 
 void DeleteSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot) {
@@ -18,18 +35,10 @@ void DeleteSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot) {
   sql.Run("DELETE FROM snapshots WHERE head = $1 AND position = $2", head, snapshot.position);
 }
 
-bool DeleteSomeRecords(Sql& sql, int64_t head, int64_t before) {
-  constexpr int64_t kMostBytes = 8 << 20;
-  std::optional<int64_t> last;
-  {
-    int64_t bytes = 0;
-    Rows rows = sql.Query(
-        "SELECT position, length(features) FROM log WHERE head = $1 AND position < $2 "
-        "ORDER BY position LIMIT 2000",
-        head, before);
-    for (; bytes < kMostBytes && rows.Next(); bytes += rows.Integer(1)) last = rows.Integer(0);
-  }
-  return last && sql.Run("DELETE FROM log WHERE head = $1 AND position <= $2", head, *last) > 0;
+bool DeleteSomeRecords(Sql& sql, int64_t head, uint64_t before) {
+  const std::optional<int64_t> last = LastOfSomeRecords(sql, head, 0, before);
+  if (last) sql.Run("DELETE FROM log WHERE head = $1 AND position <= $2", head, *last);
+  return last.has_value();
 }
 
 bool SweepRetiredHead(Sql& sql) {
@@ -46,10 +55,7 @@ bool SweepRecordsBeforeSnapshots(Sql& sql) {
   const auto head = sql.Integer(
       "SELECT id FROM heads WHERE (SELECT min(position) FROM log WHERE head = id) < "
       "(SELECT min(position) FROM snapshots WHERE head = id) LIMIT 1");
-  return head &&
-         DeleteSomeRecords(
-             sql, *head,
-             sql.Integer("SELECT min(position) FROM snapshots WHERE head = $1", *head).value_or(0));
+  return head && DeleteSomeRecords(sql, *head, FirstSnapshotPosition(sql, *head));
 }
 
 // Dropping a head's first snapshot gives up the log between it and the second.
@@ -63,13 +69,16 @@ bool DropOldestSnapshot(Sql& sql, const Retention& retention) {
     head = second.Integer(0);
     newest_time_lost = second.Integer(1);
   }
+  if (head == 0) return false;
   const uint64_t bytes =
       sql.Integer(
-             "SELECT sum(kept) FROM (SELECT max(log_bytes) - min(log_bytes) + sum(bytes) AS kept "
+             "SELECT CAST(sum(kept) AS BIGINT) FROM "
+             "(SELECT max(log_bytes) - min(log_bytes) + sum(bytes) AS kept "
              "FROM snapshots JOIN blobs ON blobs.id = blob GROUP BY head) AS by_head")
           .value_or(0);
-  const double days = static_cast<double>(UnixMicros() - newest_time_lost) / 86400e6;
-  if (head == 0 || (bytes <= retention.bytes && days <= retention.days)) return false;
+  const double seconds = static_cast<double>(UnixMicros() - newest_time_lost) / 1e6;
+  const bool covered = bytes <= retention.bytes && seconds <= retention.days * 86400;
+  if (covered || seconds < retention.least_seconds) return false;
   const std::vector<SnapshotRecord> snapshots = ListSnapshots(sql, head);
   if (snapshots.size() > 1) DeleteSnapshot(sql, head, snapshots.back());
   return true;
@@ -78,10 +87,17 @@ bool DropOldestSnapshot(Sql& sql, const Retention& retention) {
 }  // namespace
 
 absl::StatusOr<Appended> AppendToLog(Sql& sql, int64_t head, const LogBatch& batch) {
-  ASSIGN_OR_RETURN(const int64_t model, ModelOf(sql, head));
-  const uint64_t position =
-      sql.Integer("SELECT position FROM models WHERE id = $1", model).value_or(0);
-  const ProducerRecord producer = FindProducer(sql, model, batch.producer);
+  Rows row = sql.Query(
+      "SELECT models.id, position, closed_by, sequence, row_count "
+      "FROM heads JOIN models ON models.id = heads.model "
+      "LEFT JOIN producers ON producers.model = models.id AND producers.name = $2 "
+      "WHERE heads.id = $1",
+      head, batch.producer);
+  if (!row.Next()) return RetiredError();
+  if (!row.IsNull(2)) return absl::AbortedError("its live head is being replaced");
+  const int64_t model = row.Integer(0);
+  const uint64_t position = row.Integer(1);
+  const ProducerRecord producer(row.Integer(3), row.Integer(4));
   if (batch.sequence > producer.sequence + 1) {
     return absl::OutOfRangeError(absl::StrCat("producer ", Quoted(batch.producer), " sent batch ",
                                               batch.sequence, ", but its next is ",
@@ -116,39 +132,74 @@ ProducerRecord FindProducer(Sql& sql, int64_t model, const std::string& name) {
                     : ProducerRecord();
 }
 
-absl::Status ReadLogRecord(Sql& sql, int64_t head, uint64_t position,
-                           absl::FunctionRef<absl::Status(absl::string_view, uint64_t)> visit) {
-  Rows record =
-      sql.Query("SELECT checksum, features, row_count FROM log WHERE head = $1 AND position = $2",
-                head, position);
-  if (!record.Next() || record.Integer(0) != Checksum(record.Bytes(1))) {
-    return absl::DataLossError(
-        absl::StrCat("the log record at position ", position, " is absent or damaged"));
+absl::Status ReadLog(Sql& sql, int64_t head, uint64_t begin, uint64_t end,
+                     absl::FunctionRef<absl::Status(absl::string_view, uint64_t)> visit) {
+  const uint64_t last = LastOfSomeRecords(sql, head, begin, end).value_or(begin);
+  Rows records = sql.Query(
+      "SELECT position, checksum, features, row_count FROM log "
+      "WHERE head = $1 AND position >= $2 AND position <= $3 ORDER BY position",
+      head, begin, last);
+  for (uint64_t position = begin; position <= last; position += records.Integer(3)) {
+    if (!records.Next() || std::cmp_not_equal(records.Integer(0), position) ||
+        records.Integer(1) != Checksum(records.Bytes(2))) {
+      if (IsRetired(sql, head)) return RetiredError();
+      if (position < FirstSnapshotPosition(sql, head))
+        return absl::OutOfRangeError(absl::StrCat("the log no longer has position ", position));
+      return absl::DataLossError(
+          absl::StrCat("the log record at position ", position, " is absent or damaged"));
+    }
+    RETURN_IF_ERROR(visit(records.Bytes(2), records.Integer(3)));
   }
-  return visit(record.Bytes(1), record.Integer(2));
+  return absl::OkStatus();
+}
+
+std::map<int64_t, LogEnd> FindLogEnds(Sql& sql, const std::vector<int64_t>& heads,
+                                      absl::string_view cpu_level) {
+  std::map<int64_t, LogEnd> ends;
+  if (heads.empty()) return ends;
+  Rows rows = sql.Query(
+      "SELECT heads.id, models.position, "
+      "(SELECT CASE WHEN cpu_level != $2 THEN snapshots.position END FROM snapshots "
+      "WHERE head = heads.id ORDER BY snapshots.position DESC LIMIT 1) "
+      "FROM heads JOIN models ON models.id = heads.model WHERE heads.id IN EACH($1)",
+      absl::StrCat("[", absl::StrJoin(heads, ","), "]"), cpu_level);
+  while (rows.Next()) ends[rows.Integer(0)] = LogEnd(rows.Integer(1), rows.Integer(2));
+  return ends;
+}
+
+std::optional<uint64_t> BeginSnapshot(Sql& sql, int64_t head, uint64_t last_known,
+                                      uint64_t log_bytes) {
+  const std::optional<uint64_t> begun = sql.Integer(
+      "SELECT snapshot_begun FROM heads WHERE id = $1 AND snapshot_begun > $2", head, last_known);
+  if (!begun) sql.Run("UPDATE heads SET snapshot_begun = $2 WHERE id = $1", head, log_bytes);
+  return begun;
 }
 
 absl::Status AddSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot,
                          uint64_t min_log_bytes) {
-  RETURN_IF_ERROR(ModelOf(sql, head).status());
+  if (IsRetired(sql, head)) return RetiredError();
   const std::vector<SnapshotRecord> earlier = ListSnapshots(sql, head);
-  if (earlier.size() > 1 && (earlier[0].position == snapshot.position ||
-                             earlier[0].log_bytes - earlier[1].log_bytes < min_log_bytes)) {
+  if (!earlier.empty() && earlier[0].position > snapshot.position)
+    return absl::AbortedError("a later snapshot is stored");
+  if ((!earlier.empty() && earlier[0].position == snapshot.position) ||
+      (earlier.size() > 1 && earlier[0].log_bytes - earlier[1].log_bytes < min_log_bytes)) {
     DeleteSnapshot(sql, head, earlier[0]);
   }
-  sql.Run("INSERT INTO snapshots VALUES ($1, $2, $3, $4, $5, $6)", head, snapshot.position,
-          snapshot.blob, snapshot.rows_learned, snapshot.log_bytes, UnixMicros());
+  sql.Run("INSERT INTO snapshots VALUES ($1, $2, $3, $4, $5, $6, $7)", head, snapshot.position,
+          snapshot.blob, snapshot.rows_learned, snapshot.log_bytes, snapshot.cpu_level,
+          UnixMicros());
   return absl::OkStatus();
 }
 
 std::vector<SnapshotRecord> ListSnapshots(Sql& sql, int64_t head) {
   std::vector<SnapshotRecord> snapshots;
   Rows rows = sql.Query(
-      "SELECT position, blob, rows_learned, log_bytes FROM snapshots WHERE head = $1 "
+      "SELECT position, blob, rows_learned, log_bytes, cpu_level FROM snapshots WHERE head = $1 "
       "ORDER BY position DESC",
       head);
   while (rows.Next()) {
-    snapshots.emplace_back(rows.Integer(0), rows.Integer(1), rows.Integer(2), rows.Integer(3));
+    snapshots.emplace_back(rows.Integer(0), rows.Integer(1), rows.Integer(2), rows.Integer(3),
+                           rows.Text(4));
   }
   return snapshots;
 }

@@ -1,9 +1,15 @@
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <set>
 #include <thread>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "tests/support/served.h"
 
 namespace learnd {
@@ -17,21 +23,7 @@ class Operations : public ServedTest {
  protected:
   Operations() : ServedTest({"--drain-seconds", "1", "--memory", "1GB"}) {}
 
-  // The body, and then the status code.
-  std::string Http(const std::string& path) const {
-    return Process({"curl", "-s", "--noproxy", "*", "-w", "%{http_code}",
-                    "http://" + server_.metrics_address() + path})
-        .Wait()
-        .out;
-  }
-
-  // Starts a job that never ends, and goes away once it reports progress.
-  uint64_t StartEndlessJob() const {
-    const auto until_progress = [](const Job& job) { return job.fraction == 0; };
-    return Must(Client().Train("endless", ExampleRows(20'000), {EndlessRecipe(), TargetY()},
-                               until_progress))
-        .id;
-  }
+  std::string Http(const std::string& path) const { return server_.Http(path); }
 
   const Table rows_ = ExampleRows(300);
 };
@@ -114,49 +106,114 @@ TEST_F(Operations, MetricsCountWhatHappened) {
   EXPECT_EQ(Http("/healthz"), "ok\n200");
 }
 
-TEST_F(Operations, VersionsAndUnknownNamesAddNoMetricSeries) {
-  const auto series_after = [&](int first, int last) {
-    for (int i = first; i < last; ++i) {
-      Must(Train("m", rows_));
-      Must(Client().Predict(absl::StrCat("m@", i), rows_));
-      EXPECT_FALSE(Client().Predict(absl::StrCat("unknown", i), rows_).ok());
-    }
-    return std::ranges::count(Http("/metrics"), '\n');
+TEST_F(Operations, TenThousandVersionsProducersAndUnknownNamesAddNoMetricSeries) {
+  Must(Train("source", rows_));
+  const std::string model = Exported("source");
+  const client::Client client = Client();
+  const Table row = rows_.Slice(0, 1);
+  Must(Stream("live", rows_, 100));
+  const auto use = [&](int number) {
+    bool sent = false;
+    const auto bytes = [&] { return std::exchange(sent, true) ? "" : model; };
+    Must(client.Predict(absl::StrCat("m@", Must(client.ImportModel("m", bytes)).version), row));
+    EXPECT_FALSE(client.Predict(absl::StrCat("unknown", number), row).ok());
+    const auto stream = Must(client.StreamUpdate("live", {absl::StrCat("user", number)}, nullptr));
+    Must(stream->Send(row, ""));
+    Must(stream->Finish());
   };
-  const auto series = series_after(1, 2);
-  EXPECT_EQ(series_after(2, 30), series);
+  use(0);
+  const auto series = std::ranges::count(Http("/metrics"), '\n');
+  InParallel(1, 10'000, use);
+  EXPECT_EQ(Must(client.Predict("m", row)).state.version, 10'000);
+  EXPECT_EQ(std::ranges::count(Http("/metrics"), '\n'), series);
 }
 
-TEST_F(Operations, AThousandAliasSwapsUnderLoadGiveNoErrorAndKeepOneModelLoaded) {
-  Must(Train("m", rows_));
-  Must(Train("m", rows_.Slice(0, 100)));
-  const client::Client client = Client();
-  Must(client.SetAlias("m@1", "stable"));
-  const auto probability = [](const client::Prediction& prediction) {
-    return prediction.table.Find("probabilities")->number(0);
-  };
-  const Table probe = rows_.Slice(0, 1);
-  const std::vector<double> expected = {probability(Must(client.Predict("m@1", probe))),
-                                        probability(Must(client.Predict("m@2", probe)))};
+TEST_F(Operations, AThousandAliasSwapsUnderLoadGiveNoErrorAndFlatMemory) {
+  constexpr size_t kWidth = 20'000;
+  std::vector<float> values(4 * kWidth);
+  Random random(1);
+  for (float& value : values) value = static_cast<float>(random.Uniform());
+  const Column vectors = Column::Vectors(Buffer<float>(values), kWidth);
+  for (const int32_t first : {0, 1}) {
+    const Column labels = Column::Categories({first, first, 1 - first, 1 - first}, {"a", "b"});
+    Must(Train("m", Table({{"v", vectors}, {"y", labels}}), {"naive_bayes"}));
+  }
+  Must(Client().SetAlias("m@1", "stable"));
   Restart(SIGTERM);
 
-  const client::Client restarted = Client();
+  const client::Client client = Client();
+  const Table probe = Table({{"v", vectors}}).Slice(0, 1);
+  const auto answering_version = [&] {
+    const client::Prediction prediction = Must(client.Predict("m@stable", probe));
+    EXPECT_EQ(prediction.table.Find("probabilities")->number(0) > 0.5,
+              prediction.state.version == 1);
+    return prediction.state.version;
+  };
   std::atomic<bool> swapping = true;
   auto load = std::async(std::launch::async, [&] {
-    while (swapping) {
-      const client::Prediction prediction = Must(restarted.Predict("m@stable", probe));
-      EXPECT_EQ(probability(prediction), expected.at(prediction.state.version - 1));
-    }
+    while (swapping) answering_version();
   });
-  for (uint32_t swap = 1; swap <= 1000; ++swap) {
-    const uint32_t version = 1 + swap % 2;
-    EXPECT_TRUE(restarted.SetAlias(absl::StrCat("m@", version), "stable").ok());
-    const auto prediction = restarted.Predict("m@stable", probe);
-    EXPECT_TRUE(prediction.ok() && prediction->state.version == version);
-  }
+  const auto memory_after_swaps = [&](uint32_t swaps) {
+    for (uint32_t swap = 1; swap <= swaps; ++swap) {
+      EXPECT_TRUE(client.SetAlias(absl::StrCat("m@", 1 + swap % 2), "stable").ok());
+      EXPECT_EQ(answering_version(), 1 + swap % 2);
+    }
+    return server_.Metric("learnd_resident_memory_bytes");
+  };
+  const double warm = memory_after_swaps(400);
+  const double growth = memory_after_swaps(1000) - warm;
   swapping = false;
   load.get();
-  EXPECT_THAT(Http("/metrics"), HasSubstr("\nlearnd_models_loaded 1\n"));
+  EXPECT_EQ(server_.Metric("learnd_models_loaded"), 1);
+  // Keeping the old models would add a thousand times the size of one.
+  EXPECT_LT(growth, 100 * server_.Metric("learnd_models_loaded_bytes"));
+}
+
+// The client's ends of the connections to `address`, from the kernel's table.
+std::set<std::string> ConnectionsTo(const std::string& address) {
+  const int port = std::stoi(address.substr(address.rfind(':') + 1));
+  const std::string established = absl::StrFormat(":%04X 01 ", port);
+  std::set<std::string> ports;
+  const std::string table = ReadFile("/proc/net/tcp") + ReadFile("/proc/net/tcp6");
+  for (const absl::string_view line : absl::StrSplit(table, '\n')) {
+    const std::vector<std::string> fields = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (absl::StrContains(line, established)) ports.insert(fields[1]);
+  }
+  return ports;
+}
+
+TEST(Connections, AreRenewedAtTheirMaximumAgeWithNoCallOrStreamFailing) {
+  Served served({"--connection-seconds", "0.02"});
+  const Table rows = ExampleRows(300);
+  const Table row = rows.Slice(0, 1);
+  const client::Client client = served.Client();
+  Must(served.Stream("m", rows, 100));
+  const auto stream = Must(client.StreamUpdate("m", {"long-lived"}, nullptr));
+  std::atomic<bool> calling = true;
+  const auto call = [&] {
+    while (calling) EXPECT_EQ(client.Predict("m", row).status(), absl::OkStatus());
+  };
+  const std::array<std::jthread, 2> callers = {std::jthread(call), std::jthread(call)};
+  std::set<std::string> seen;
+  EXPECT_NO_THROW(WaitUntil([&] {
+    seen.merge(ConnectionsTo(served.server().address()));
+    return seen.size() >= 40;
+  }));
+  calling = false;
+  Must(stream->Send(rows, ""));
+  Must(stream->Finish());
+}
+
+TEST(Threads, FollowTheProcessorsThatTheServerMayUse) {
+  cpu_set_t all;
+  cpu_set_t one;
+  sched_getaffinity(0, sizeof(all), &all);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof(one), &one);
+  const Served confined;
+  sched_setaffinity(0, sizeof(all), &all);
+  EXPECT_EQ(Must(confined.Client().GetStatus()).threads, 1);
 }
 
 TEST_F(Operations, AJobThatWouldNotFitInMemoryIsRefused) {

@@ -39,9 +39,10 @@ class Jobs : public testing::Test {
   }
 
   TemporaryFolder folder_;
-  std::unique_ptr<Database> database_ = Must(Database::Open(folder_.Path("store"), [](double) {}));
+  std::unique_ptr<Database> database_ =
+      Must(Database::Open({folder_.Path("store")}, [](double) {}));
   JobQueue queue_{
-      *database_, {.threads = 1, .memory_bytes = 100'000'000}, 2, [](const JobRecord&) {}};
+      *database_, {.threads = 1, .memory_bytes = 100'000'000}, 2, [](const JobRecord&) {}, nullptr};
 };
 
 TEST_F(Jobs, AQueuedJobIsCancelledWithoutWaitingForItsTurn) {

@@ -6,14 +6,31 @@
 #include "server/app/prediction.h"
 #include "server/app/training.h"
 #include "server/app/updates.h"
+#include "server/storage/blobs.h"
+#include "server/storage/sweeper.h"
 #include "tests/support/examples.h"
-#include "tests/support/process.h"
+#include "tests/support/postgres.h"
 #include "tests/support/status.h"
 
 namespace learnd {
 namespace {
 
 using absl::StatusCode;
+
+absl::StatusOr<Acknowledgement> SendTo(App& app, const std::string& model, const Table& rows,
+                                       const Table& sample = ExampleRows(300)) {
+  ASSIGN_OR_RETURN(UpdateSession session,
+                   UpdateSession::Open(app, {model, "p", {}, TargetY(), sample}));
+  const auto reply = std::make_shared<std::promise<absl::StatusOr<Acknowledgement>>>();
+  RETURN_IF_ERROR(session.Update(session.producer().sequence + 1, "", rows,
+                                 [reply](const auto& outcome) { reply->set_value(outcome); }));
+  return reply->get_future().get();
+}
+
+std::string ExportedBy(App& app, const std::string& model) {
+  ModelState state;
+  return Must(LoadModel(app, model))->Export(state);
+}
 
 class LiveHead : public testing::Test {
  protected:
@@ -25,21 +42,13 @@ class LiveHead : public testing::Test {
   }
 
   absl::StatusOr<Acknowledgement> Send(const std::string& model, const Table& rows) {
-    ASSIGN_OR_RETURN(UpdateSession session,
-                     UpdateSession::Open(*app_, {model, "p", {}, TargetY(), rows_}));
-    const auto reply = std::make_shared<std::promise<absl::StatusOr<Acknowledgement>>>();
-    RETURN_IF_ERROR(session.Update(session.producer().sequence + 1, "", rows,
-                                   [reply](const auto& outcome) { reply->set_value(outcome); }));
-    return reply->get_future().get();
+    return SendTo(*app_, model, rows);
   }
-
-  std::string Exported(const std::string& model) {
-    ModelState state;
-    return Must(LoadModel(*app_, model))->Export(state);
-  }
+  std::string Exported(const std::string& model) { return ExportedBy(*app_, model); }
 
   void Execute(const char* statement) {
-    ASSERT_GT(Must(app_->database().WriteValue([&](Sql& sql) { return sql.Run(statement); })), 0);
+    ASSERT_TRUE(Must(app_->database().WriteValue(
+        [&](Sql& sql) { return sql.Integer(absl::StrCat(statement, " RETURNING 1")); })));
   }
 
   // Leaves "m" with snapshots at 0 and 200, and a log of two records.
@@ -156,13 +165,69 @@ TEST_F(LiveHead, ReadersSeeOnlyWholeRowPrefixesOfTheLog) {
   }
 }
 
-TEST_F(LiveHead, MetricSeriesStayBoundedWithManyHeads) {
-  const auto series_after = [this](int first, int last) {
-    for (int i = first; i < last; ++i) Must(Send(absl::StrCat("m", i), rows_.Slice(0, 20)));
+TEST_F(LiveHead, MetricSeriesStayBoundedWithTenThousandHeads) {
+  const Table rows = rows_.Slice(0, 10);
+  const auto series_after = [&](int first, int last) {
+    InParallel(first, last, [&](int i) { Must(SendTo(*app_, absl::StrCat("m", i), rows, rows)); });
     return ReadGauges(*app_).size();
   };
   const size_t series = series_after(0, 200);
-  EXPECT_EQ(series_after(200, 220), series);
+  EXPECT_EQ(series_after(200, 10'000), series);
+}
+
+class TwoReplicas : public testing::Test {
+ protected:
+  std::unique_ptr<App> Open(const std::string& name) {
+    const AppOptions options{
+        .data_dir = folder_.Path(name), .resources = {2, 1 << 30}, .store_url = postgres_.url()};
+    return Must(App::Open(options, StandardCatalog(), telemetry_));
+  }
+
+  const Table rows_ = ExampleRows(300);
+  TemporaryFolder folder_;
+  TestPostgres postgres_;
+  Telemetry telemetry_;
+  std::unique_ptr<App> first_ = Open("first");
+  std::unique_ptr<App> second_ = Open("second");
+};
+
+TEST_F(TwoReplicas, OneThatFallsBehindTheKeptLogGoesOnFromASnapshot) {
+  Must(SendTo(*first_, "m", rows_));
+  // A store of models that nothing tells to follow.
+  ThreadPool pool(1);
+  const CrashRecord crashes(folder_.Path("crashes"));
+  const ModelEnvironment environment{StandardCatalog(), second_->database(), crashes, pool, pool};
+  ModelStore slow(environment, 1 << 30);
+  const auto behind = Must(slow.Load({"m"}));
+
+  Must(SendTo(*first_, "m", rows_));
+  Must(static_cast<LiveModel&>(*Must(LoadModel(*first_, "m"))).Snapshot());
+  Must(SendTo(*first_, "m", rows_));
+  while (
+      Must(first_->database().WriteValue([](Sql& sql) { return SweepOnce(sql, {.days = 0}); }))) {
+  }
+  EXPECT_EQ(behind->state().position, 300);
+  EXPECT_EQ(Must(slow.Load({"m"})), behind);
+  ModelState state;
+  EXPECT_TRUE(behind->Export(state) == ExportedBy(*first_, "m"));
+  EXPECT_EQ(static_cast<LiveModel&>(*behind).rows_learned(), 900);
+}
+
+TEST_F(TwoReplicas, OneAdoptsASnapshotThatAnotherCpuLevelComputed) {
+  Must(SendTo(*first_, "m", rows_));
+  const auto follower = Must(LoadModel(*second_, "m"));
+  Must(SendTo(*first_, "m", rows_));
+  // The model of other rows stands in for one that was rounded differently.
+  Must(SendTo(*first_, "rounded", ExampleRows(300, 2)));
+  const auto blob = Must(BlobWriter::Of(first_->database(), ExportedBy(*first_, "rounded")));
+  Must(first_->database().Write(
+      [&](Sql& sql) { return AddSnapshot(sql, 1, {300, blob->Keep(sql), 300, 0, "another"}, 0); }));
+
+  Must(SendTo(*first_, "rounded", rows_));
+  const std::string expected = ExportedBy(*first_, "rounded");
+  ModelState state;
+  WaitUntil([&] { return follower->Export(state) == expected; });
+  EXPECT_EQ(state.position, 600);
 }
 
 }  // namespace

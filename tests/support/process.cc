@@ -2,13 +2,16 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <netinet/in.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <future>
 #include <sstream>
 #include <stdexcept>
 #include <thread>
@@ -90,6 +93,43 @@ std::string BuiltProgram(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
 }
 
+int FreePort() {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const bool bound = bind(probe, generic, size) == 0 && getsockname(probe, generic, &size) == 0;
+  close(probe);
+  if (!bound) throw std::runtime_error("no free port");
+  return ntohs(address.sin_port);
+}
+
+void InParallel(int begin, int end, const std::function<void(int)>& work) {
+  std::atomic<int> next = begin;
+  std::vector<std::future<void>> threads(32);
+  for (std::future<void>& thread : threads) {
+    thread = std::async(std::launch::async, [&] {
+      for (int number = next++; number < end; number = next++) work(number);
+    });
+  }
+  for (std::future<void>& thread : threads) thread.get();
+}
+
+void WaitUntil(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("gave up waiting");
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+std::string HttpGet(const std::string& address_and_path) {
+  return Process(
+             {"curl", "-s", "--noproxy", "*", "-w", "%{http_code}", "http://" + address_and_path})
+      .Wait()
+      .out;
+}
+
 TestServer::TestServer(std::vector<std::string> flags) : flags_(std::move(flags)) { Start(); }
 
 TestServer::~TestServer() {
@@ -113,6 +153,13 @@ void TestServer::Start() {
     if (!process_->Running()) throw std::runtime_error("no server: " + process_->ErrorsSoFar());
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
+}
+
+double TestServer::Metric(const std::string& series) const {
+  const std::string metrics = Http("/metrics");
+  const size_t found = metrics.find("\n" + series + " ");
+  if (found == std::string::npos) throw std::runtime_error("there is no series " + series);
+  return std::stod(metrics.substr(found + series.size() + 2));
 }
 
 Outcome TestServer::Stop(int signal) {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,6 +31,16 @@ std::string ReadFile(const std::string& path);
 // The path of `learnd` or `learnctl` in the build that this test belongs to.
 std::string BuiltProgram(const std::string& name);
 
+// A loopback port that was free a moment ago, for a program that cannot be given port 0.
+int FreePort();
+
+// Calls `work` with each number from `begin` to before `end`, from enough threads that what they
+// write shares its syncs.
+void InParallel(int begin, int end, const std::function<void(int)>& work);
+
+// Throws if `condition` stays false for two minutes.
+void WaitUntil(const std::function<bool()>& condition);
+
 struct Outcome {
   int exit_code = 0;  // 128 plus the signal, if one ended it.
   std::string out;
@@ -53,6 +64,9 @@ class Process {
   pid_t pid_ = 0;
 };
 
+// The body of the answer from HOST:PORT/PATH, and then the status code.
+std::string HttpGet(const std::string& address_and_path);
+
 // The built `learnd` on a store of its own and free loopback ports, ready when constructed.
 class TestServer {
  public:
@@ -67,6 +81,12 @@ class TestServer {
   const std::string& metrics_address() const { return metrics_address_; }
   std::string data_dir() const { return folder_.Path("store"); }
   pid_t pid() const { return process_->pid(); }
+  std::string Log() const { return process_->ErrorsSoFar(); }
+
+  // The body of the answer from its metrics port, and then the status code.
+  std::string Http(const std::string& path) const { return HttpGet(metrics_address_ + path); }
+  // The value of one series, such as `learnd_live_position{model="m"}`. Throws if it is absent.
+  double Metric(const std::string& series) const;
 
   // The command line that runs the built `learnctl` against this server.
   std::vector<std::string> LearnctlCommand(const std::vector<std::string>& arguments) const;

@@ -7,10 +7,15 @@
 
 namespace learnd {
 
-// A test with a server of its own, used through the client library.
-class ServedTest : public testing::Test {
- protected:
-  explicit ServedTest(std::vector<std::string> flags = {}) : server_(std::move(flags)) {}
+// A recipe that trains until it is stopped.
+inline client::Recipe EndlessRecipe() {
+  return {"logistic", {{"solver", "gd"}, {"learning_rate", "1e-9"}, {"max_iterations", "1e9"}}};
+}
+
+// A server of a test's own, used through the client library.
+class Served {
+ public:
+  explicit Served(std::vector<std::string> flags = {}) : server_(std::move(flags)) {}
 
   // Follows the server across restarts.
   client::Client Client() const { return client::Client(server_.address()); }
@@ -60,17 +65,28 @@ class ServedTest : public testing::Test {
     return Must(Client().GetModel(model)).state.position;
   }
 
+  // Starts a job that never ends, and goes away once it reports progress.
+  uint64_t StartEndlessJob() const {
+    const auto until_progress = [](const client::Job& job) { return job.fraction == 0; };
+    return Must(Client().Train("endless", ExampleRows(20'000), {EndlessRecipe(), TargetY()},
+                               until_progress))
+        .id;
+  }
+
   void Restart(int signal) {
     server_.Stop(signal);
     server_.Start();
   }
 
+  TestServer& server() { return server_; }
+
+ protected:
   TestServer server_;
 };
 
-// A recipe that trains until it is stopped.
-inline client::Recipe EndlessRecipe() {
-  return {"logistic", {{"solver", "gd"}, {"learning_rate", "1e-9"}, {"max_iterations", "1e9"}}};
-}
+class ServedTest : public testing::Test, protected Served {
+ protected:
+  explicit ServedTest(std::vector<std::string> flags = {}) : Served(std::move(flags)) {}
+};
 
 }  // namespace learnd
