@@ -15,7 +15,7 @@ bool SweepOnce(Sql& sql, const Retention& retention) {
 
 std::jthread StartSweeper(Database& database, const Retention& retention,
                           std::function<void()> tidy) {
-  constexpr double kSecondsBetweenSweeps = 2;
+  static constexpr double kSecondsBetweenSweeps = 2;
   const auto sweep = [retention](Sql& sql) { return SweepOnce(sql, retention); };
   auto step = [&database, sweep, tidy = std::move(tidy), busy = false]() mutable {
     if (!busy) tidy();
