@@ -182,16 +182,19 @@ Column ToSparse(const Column& elements, size_t width) {
   return std::move(builder).Finish();
 }
 
-absl::StatusOr<Column> ReadColumn(const TensorReader& tensor, const Field& field) {
-  ASSIGN_OR_RETURN(Column elements, tensor.Elements(field.type));
+// Turns the tensor's flat `elements` into its rows.
+absl::Status Reshape(const TensorReader& tensor, const Field& field, Column& elements) {
   ASSIGN_OR_RETURN(const size_t width, tensor.Width(elements.rows()));
-  if (elements.type() == ColumnType::kNumber) {
-    if (field.type == ColumnType::kSparse) return ToSparse(elements, width);
-    if (field.type == ColumnType::kVector) return Column::Vectors(elements.numbers(), width);
+  const bool numbers = elements.type() == ColumnType::kNumber;
+  if (numbers && field.type == ColumnType::kSparse) {
+    elements = ToSparse(elements, width);
+  } else if (numbers && field.type == ColumnType::kVector) {
+    elements = Column::Vectors(elements.numbers(), width);
+  } else if (width != 1) {
+    return Invalid("the shape ", tensor.ShapeText(), " must be [rows] or [rows, 1], with a ",
+                   TypeName(field.type), " in each row");
   }
-  if (width == 1) return elements;
-  return Invalid("the shape ", tensor.ShapeText(), " must be [rows] or [rows, 1], with a ",
-                 TypeName(field.type), " in each row");
+  return absl::OkStatus();
 }
 
 // The `width` values from `first` on in each row of `all`.
@@ -210,7 +213,8 @@ Buffer<T> Gather(const Buffer<T>& all, size_t row_width, size_t first, size_t wi
 
 absl::StatusOr<Table> ReadWholeRows(const TensorReader& tensor, const Schema& inputs) {
   if (inputs.size() == 1 && inputs[0].type == ColumnType::kSparse) {
-    ASSIGN_OR_RETURN(Column column, ReadColumn(tensor, inputs[0]));
+    ASSIGN_OR_RETURN(Column column, tensor.Elements(ColumnType::kSparse));
+    RETURN_IF_ERROR(Reshape(tensor, inputs[0], column));
     return Table({{inputs[0].name, std::move(column)}});
   }
   size_t needed = 0;
@@ -334,8 +338,10 @@ absl::StatusOr<Table> DecodeTensors(const Request& request, const Schema& inputs
       unused.emplace_back(tensor.name());
       continue;
     }
-    absl::StatusOr<Column> column = ReadColumn({request, i}, *field);
-    RETURN_IF_ERROR(AboutInput(tensor, column.status()));
+    const TensorReader reader(request, i);
+    absl::StatusOr<Column> column = reader.Elements(field->type);
+    if (!column.ok()) return AboutInput(tensor, column.status());
+    RETURN_IF_ERROR(AboutInput(tensor, Reshape(reader, *field, *column)));
     columns.emplace_back(field->name, *std::move(column));
   }
   if (columns.size() < inputs.size()) {
@@ -344,6 +350,12 @@ absl::StatusOr<Table> DecodeTensors(const Request& request, const Schema& inputs
     const Column blank = Column::Missing(ColumnType::kNumber, rows);
     for (const absl::string_view name : unused) columns.emplace_back(std::string(name), blank);
   }
+  // Names that are the model's own, in its order, cannot repeat.
+  const auto same_length = [&](const NamedColumn& named) {
+    return named.column.rows() == columns[0].column.rows();
+  };
+  if (by_name.empty() && std::ranges::all_of(columns, same_length))
+    return Table(std::move(columns));
   return Table::Checked(std::move(columns));
 }
 

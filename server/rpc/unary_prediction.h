@@ -18,7 +18,7 @@ class ExchangeArena {
   }
 
  private:
-  alignas(8) char first_block_[16 << 10];
+  alignas(8) char first_block_[32 << 10];
   google::protobuf::Arena arena_{first_block_, sizeof(first_block_)};
 };
 
