@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages of the named groups that are missing.
-# Usage: deploy/install-packages.sh build|test|system|lint|bench...
+# Usage: deploy/install-packages.sh build|test|system|package|lint|bench...
 set -euo pipefail
 
 declare -A groups=(
@@ -10,7 +10,8 @@ declare -A groups=(
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libssl-dev libpq-dev libgtest-dev libgmock-dev"
   [test]="postgresql curl"
-  [system]="buildah debootstrap iproute2 openssl"
+  [system]="buildah debootstrap iproute2 openssl systemd"
+  [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"
 )

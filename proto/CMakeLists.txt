@@ -19,7 +19,7 @@ function(add_generated_library target generator root)
     DEPENDS ${inputs})
   add_library(${target} STATIC ${sources})
   target_compile_options(${target} PRIVATE -w)
-  target_include_directories(${target} SYSTEM PUBLIC ${generated})
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
 endfunction()
 

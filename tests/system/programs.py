@@ -1,5 +1,6 @@
 """Runs the built programs, and others, for the system tests."""
 
+import contextlib
 import os
 import re
 import signal
@@ -33,6 +34,16 @@ def wait_for(probe, what, seconds=60):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def innermost(pid):
+    """The process that `pid` wraps, or itself. buildah does not pass signals on."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = []
+    for listed in lists:
+        with contextlib.suppress(OSError):  # The thread may have ended.
+            children += listed.read_text().split()
+    return innermost(int(children[0])) if children else pid
 
 
 class Server:
@@ -70,7 +81,8 @@ class Server:
 
     def stop(self, how=signal.SIGTERM):
         """Gives the exit code."""
-        self.process.send_signal(how)
+        if self.process.poll() is None:
+            os.kill(innermost(self.process.pid), how)
         return self.process.wait(60)
 
     def log(self):

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-deploy/install-packages.sh test system
+deploy/install-packages.sh test system package
 environment=$(tests/system/environment.sh)
 # Last on the path, so that its protoc, curl and openssl do not hide Debian's.
 PATH=$PATH:$environment/bin exec "$environment/bin/python" -m pytest -c tests/system/pytest.ini \

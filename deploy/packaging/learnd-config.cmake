@@ -1,0 +1,13 @@
+# Defines learnd::client. It is a static library, so a program links all that it depends on.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(absl CONFIG)
+find_dependency(FastFloat CONFIG)
+find_dependency(ICU COMPONENTS uc)
+find_dependency(Protobuf)
+find_dependency(simdjson CONFIG)
+find_dependency(PkgConfig)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+include(${CMAKE_CURRENT_LIST_DIR}/learnd-targets.cmake)
