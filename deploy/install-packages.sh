@@ -10,7 +10,7 @@ declare -A groups=(
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libssl-dev libpq-dev libgtest-dev libgmock-dev"
   [test]="postgresql curl"
-  [system]="buildah debootstrap iproute2 openssl systemd"
+  [system]="buildah debootstrap git iproute2 openssl systemd"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
   [bench]="dataset-fashion-mnist time"

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Prints the folder of the conda-forge environment that conda-packages.txt describes, having made
-# or completed it if need be.
+# Prints the folder of the conda-forge environment that FOLDER/conda-packages.txt describes, having
+# made or completed it if need be.
+# Usage: tests/system/environment.sh [NAME FOLDER]; by default, the system tests' own.
 set -euo pipefail
 
-list=$(dirname "$0")/conda-packages.txt
-folder=${XDG_CACHE_HOME:-$HOME/.cache}/learnd/system
+list=${2:-$(dirname "$0")}/conda-packages.txt
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/learnd/${1:-system}
 stamp=$folder/has-$(sha256sum <"$list" | cut -c1-16)
 if [[ ! -e $stamp ]]; then
   command -v micromamba >/dev/null || {

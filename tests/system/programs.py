@@ -27,6 +27,26 @@ def curl(url, *options):
     return int(done.stdout[-3:]), done.stdout[:-3]
 
 
+def certify(folder, name, authority=None):
+    """Makes NAME.crt and NAME.key for 127.0.0.1, self-signed unless there is an authority."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-nodes",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+    ]
+    if authority:
+        command += ["-CA", authority[0], "-CAkey", authority[1]]
+    command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run(*command, "-out", certificate, "-keyout", key)
+    return certificate, key
+
+
 def wait_for(probe, what, seconds=60):
     """The first true value that `probe` gives."""
     deadline = time.monotonic() + seconds

@@ -55,7 +55,9 @@ def test_the_debian_package_runs_the_main_job(network, start_server, points, tmp
         # systemd checks the unit; its command then runs as the unit says, but without systemd.
         verify = ["systemd-analyze", "verify", f"--root={root}", "--recursive-errors=no"]
         assert run(*verify, "learnd.service").stderr == ""
-        unit = dict(re.findall(r"(\w+)=(.*)", (root / "lib/systemd/system/learnd.service").read_text()))
+        unit = dict(
+            re.findall(r"(\w+)=(.*)", (root / "lib/systemd/system/learnd.service").read_text())
+        )
         service = [*network, *inside(name, "--user", unit["User"])]
         service += ["env", unit["Environment"], unit["ExecStart"]]
         server = start_server(command=service)

@@ -6,27 +6,7 @@ import socket
 import stat
 
 import pytest
-from programs import BUILD, Server, curl, run, wait_for
-
-
-def certify(folder, name, authority=None):
-    """Makes NAME.crt and NAME.key for 127.0.0.1, self-signed unless there is an authority."""
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = [
-        "openssl",
-        "req",
-        "-x509",
-        "-nodes",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-    ]
-    if authority:
-        command += ["-CA", authority[0], "-CAkey", authority[1]]
-    command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    run(*command, "-out", certificate, "-keyout", key)
-    return certificate, key
+from programs import BUILD, Server, certify, curl, run, wait_for
 
 
 def refusal(server, *options):
