@@ -101,38 +101,53 @@ absl::Status LiveModel::Update(LogBatch batch, const Table& rows,
   batch.rows = features.rows();
   batch.features = SerializeTable(features);
   batch.checksum = Checksum(batch.features);
-  const auto pending = std::make_shared<Pending>(std::move(batch), std::move(features),
-                                                 std::move(stream), std::move(done));
-  const auto append = [this, pending](Sql& sql) {
-    if (pending->stream->failed) return absl::AbortedError("an earlier batch failed");
-    pending->appended = AppendToLog(sql, head_id(), pending->batch);
+  Enqueue(std::make_shared<Pending>(std::move(batch), std::move(features), std::move(stream),
+                                    std::move(done)));
+  return absl::OkStatus();
+}
+
+void LiveModel::Enqueue(std::shared_ptr<Pending> pending) {
+  const std::lock_guard lock(mutex_);
+  if (waiting_ != nullptr) return waiting_->push_back(std::move(pending));
+  waiting_ = std::make_shared<Group>(1, std::move(pending));
+  environment_.database.Submit(
+      [this, group = waiting_](Sql& sql) {
+        Log(sql, group);
+        return absl::OkStatus();
+      },
+      std::bind_front(&LiveModel::Committed, shared_from_this(), waiting_),
+      WriteScope::Log(head_id()));
+}
+
+void LiveModel::Log(Sql& sql, const std::shared_ptr<Group>& group) {
+  LogAppender log(sql, head_id());
+  if (const std::lock_guard lock(mutex_); waiting_ == group) waiting_ = nullptr;
+  for (const std::shared_ptr<Pending>& pending : *group) {
+    if (pending->stream == nullptr) continue;
+    pending->appended = pending->stream->failed ? absl::AbortedError("an earlier batch failed")
+                                                : log.Append(pending->batch);
     if (!pending->appended.ok()) {
       pending->stream->failed = true;
     } else if (!pending->appended->duplicate) {
       const std::lock_guard lock(mutex_);
       pending->own_batch = own_batches_.insert(pending->appended->end - pending->batch.rows);
     }
-    return pending->appended.status();
-  };
-  Enqueue(append, pending);
-  return absl::OkStatus();
+  }
 }
 
-void LiveModel::Enqueue(Database::Work append, const std::shared_ptr<Pending>& pending) {
-  environment_.database.Submit(
-      std::move(append),
-      [self = shared_from_this(), pending](const absl::Status& status) {
-        if (!status.ok()) {
-          if (pending->stream != nullptr) pending->stream->failed = true;
-          pending->appended = status;
-        }
-        std::unique_lock lock(self->mutex_);
-        self->committed_.push_back(pending);
-        if (std::exchange(self->applying_, true)) return;
-        lock.unlock();
-        self->environment_.learning.Post([self] { self->ApplyCommitted(); });
-      },
-      WriteScope::Log(head_id()));
+void LiveModel::Committed(const std::shared_ptr<Group>& group, const absl::Status& status) {
+  std::unique_lock lock(mutex_);
+  if (waiting_ == group) waiting_ = nullptr;
+  for (std::shared_ptr<Pending>& pending : *group) {
+    if (!status.ok()) {
+      if (pending->stream != nullptr) pending->stream->failed = true;
+      pending->appended = status;
+    }
+    committed_.push_back(std::move(pending));
+  }
+  if (std::exchange(applying_, true)) return;
+  lock.unlock();
+  environment_.learning.Post([self = shared_from_this()] { self->ApplyCommitted(); });
 }
 
 // Takes one turn, so that a busy model shares the pool with the others.
@@ -343,7 +358,7 @@ void LiveModel::Settle() {
   const auto settled = std::make_shared<std::promise<void>>();
   const auto marker = std::make_shared<Pending>();
   marker->done = [settled](const auto&) { settled->set_value(); };
-  Enqueue([](Sql&) { return absl::OkStatus(); }, marker);
+  Enqueue(marker);
   settled->get_future().wait();
 }
 

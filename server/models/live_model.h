@@ -97,13 +97,16 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
 
  private:
   struct Pending;
+  using Group = std::vector<std::shared_ptr<Pending>>;
 
   LiveModel(const ModelEnvironment& environment, const ModelRecord& record,
             const SnapshotRecord& snapshot, TrainedModel trained);
   static absl::StatusOr<std::unique_ptr<LiveModel>> FromSnapshot(
       const ModelEnvironment& environment, const ModelRecord& record);
 
-  void Enqueue(Database::Work append, const std::shared_ptr<Pending>& pending);
+  void Enqueue(std::shared_ptr<Pending> pending);
+  void Log(Sql& sql, const std::shared_ptr<Group>& group);
+  void Committed(const std::shared_ptr<Group>& group, const absl::Status& status);
   void ApplyCommitted();
   absl::StatusOr<UpdateOutcome> Apply(const Pending& pending);
   void FollowLatest();
@@ -141,7 +144,8 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   std::atomic<uint64_t> snapshot_position_;
   uint64_t damaged_snapshot_ = 0;  // The position of one that should be written again.
 
-  mutable std::mutex mutex_;  // For the rest; taken last.
+  mutable std::mutex mutex_;        // For the rest; taken last.
+  std::shared_ptr<Group> waiting_;  // Batches may join it until the writing thread takes it up.
   std::deque<std::shared_ptr<Pending>> committed_;
   bool applying_ = false;
   // Where the batches start that were logged through this object and have yet to be applied.

@@ -86,42 +86,57 @@ bool DropOldestSnapshot(Sql& sql, const Retention& retention) {
 
 }  // namespace
 
-absl::StatusOr<Appended> AppendToLog(Sql& sql, int64_t head, const LogBatch& batch) {
+LogAppender::LogAppender(Sql& sql, int64_t head) : sql_(sql), head_(head) {
   Rows row = sql.Query(
-      "SELECT models.id, position, closed_by, sequence, row_count "
-      "FROM heads JOIN models ON models.id = heads.model "
-      "LEFT JOIN producers ON producers.model = models.id AND producers.name = $2 "
+      "SELECT models.id, position, closed_by FROM heads JOIN models ON models.id = heads.model "
       "WHERE heads.id = $1",
-      head, batch.producer);
-  if (!row.Next()) return RetiredError();
-  if (!row.IsNull(2)) return absl::AbortedError("its live head is being replaced");
-  const int64_t model = row.Integer(0);
-  const uint64_t position = row.Integer(1);
-  const ProducerRecord producer(row.Integer(3), row.Integer(4));
+      head);
+  if (!row.Next()) {
+    refusal_ = RetiredError();
+    return;
+  }
+  model_ = row.Integer(0);
+  position_ = row.Integer(1);
+  if (!row.IsNull(2)) refusal_ = absl::AbortedError("its live head is being replaced");
+}
+
+LogAppender::~LogAppender() {
+  if (advanced_.empty()) return;
+  sql_.Run("UPDATE models SET position = $2 WHERE id = $1", model_, position_);
+  for (const auto& [name, producer] : advanced_) {
+    sql_.Run(
+        "INSERT INTO producers VALUES ($1, $2, $3, $4, $5) "
+        "ON CONFLICT (model, name) DO UPDATE SET sequence = $3, row_count = $4, cursor = $5",
+        model_, name, producer.sequence, producer.rows, Binary{producer.cursor});
+  }
+}
+
+absl::StatusOr<Appended> LogAppender::Append(const LogBatch& batch) {
+  RETURN_IF_ERROR(refusal_);
+  const auto known = advanced_.find(batch.producer);
+  const ProducerRecord producer =
+      known != advanced_.end() ? known->second : FindProducer(sql_, model_, batch.producer);
   if (batch.sequence > producer.sequence + 1) {
     return absl::OutOfRangeError(absl::StrCat("producer ", Quoted(batch.producer), " sent batch ",
                                               batch.sequence, ", but its next is ",
                                               producer.sequence + 1));
   }
   if (batch.sequence <= producer.sequence) {
-    Rows first = sql.Query(
+    Rows first = sql_.Query(
         "SELECT position + row_count, checksum FROM log "
         "WHERE head = $1 AND producer = $2 AND sequence = $3",
-        head, batch.producer, batch.sequence);
-    if (!first.Next()) return Appended{position, true};
+        head_, batch.producer, batch.sequence);
+    if (!first.Next()) return Appended{position_, true};
     if (first.Integer(1) == batch.checksum) return Appended(first.Integer(0), true);
     return absl::AlreadyExistsError(absl::StrCat(
         "producer ", Quoted(batch.producer), " has already sent a batch ", batch.sequence,
         " with other rows; its next is ", producer.sequence + 1, ", or use another producer"));
   }
-  sql.Run("UPDATE models SET position = $2 WHERE id = $1", model, position + batch.rows);
-  sql.Run(
-      "INSERT INTO producers VALUES ($1, $2, $3, $4, $5) "
-      "ON CONFLICT (model, name) DO UPDATE SET sequence = $3, row_count = $4, cursor = $5",
-      model, batch.producer, batch.sequence, producer.rows + batch.rows, Binary{batch.cursor});
-  sql.Run("INSERT INTO log VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", head, position, batch.rows,
-          batch.producer, batch.sequence, UnixMicros(), batch.checksum, Binary{batch.features});
-  return Appended{position + batch.rows, false};
+  sql_.Run("INSERT INTO log VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", head_, position_, batch.rows,
+           batch.producer, batch.sequence, UnixMicros(), batch.checksum, Binary{batch.features});
+  advanced_[batch.producer] = {batch.sequence, producer.rows + batch.rows, batch.cursor};
+  position_ += batch.rows;
+  return Appended{position_, false};
 }
 
 ProducerRecord FindProducer(Sql& sql, int64_t model, const std::string& name) {

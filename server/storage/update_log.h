@@ -26,13 +26,6 @@ struct Appended {
   bool duplicate = false;
 };
 
-// Appends `batch` to the log of `head`. A batch that this producer has already sent appends
-// nothing and returns its first position, so a retry is safe. A gap in the sequence numbers is
-// OUT_OF_RANGE, and a number reused for other content ALREADY_EXISTS. A retry of a batch that is
-// no longer in the log cannot be compared: it is a duplicate, at the current position.
-// ABORTED if the head is closed or retired.
-absl::StatusOr<Appended> AppendToLog(Sql& sql, int64_t head, const LogBatch& batch);
-
 struct ProducerRecord {
   uint64_t sequence = 0;  // Of its last batch.
   uint64_t rows = 0;
@@ -40,6 +33,30 @@ struct ProducerRecord {
 };
 // All zero for a producer that has sent nothing.
 ProducerRecord FindProducer(Sql& sql, int64_t model, const std::string& name);
+
+// Appends batches to the log of one head within a transaction, reading and writing the positions
+// once for them all.
+class LogAppender {
+ public:
+  LogAppender(Sql& sql, int64_t head);
+  // Writes the positions.
+  ~LogAppender();
+
+  // A batch that its producer has already sent appends nothing and returns its first position, so
+  // a retry is safe. A gap in the sequence numbers is OUT_OF_RANGE, and a number reused for other
+  // content ALREADY_EXISTS. A retry of a batch that is no longer in the log cannot be compared: it
+  // is a duplicate, at the current position. ABORTED if the head is closed or retired. A batch
+  // that fails changes nothing.
+  absl::StatusOr<Appended> Append(const LogBatch& batch);
+
+ private:
+  Sql& sql_;
+  const int64_t head_;
+  absl::Status refusal_;
+  int64_t model_ = 0;
+  uint64_t position_ = 0;
+  std::map<std::string, ProducerRecord> advanced_;
+};
 
 // Calls `visit` with the features and the row count of each record from `begin`, for a few
 // megabytes or until `end`. DATA_LOSS if one is absent or damaged, OUT_OF_RANGE if the log is no

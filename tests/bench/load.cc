@@ -4,6 +4,7 @@
 //   bench_load predict ADDRESS MODEL FORM SECONDS CALLS_AT_ONCE [TOKEN]
 //   bench_load train ADDRESS MODEL DATASET LEARNER [PARAMETER VALUE]...
 //   bench_load stream ADDRESS MODEL FLOAT_FILE BATCH_ROWS [SECONDS]
+//   bench_load lag ADDRESS MODEL FLOAT_FILE BATCH_ROWS SECONDS ROWS_PER_SECOND OTHER_ADDRESS
 //
 // A row has the 30 numbers x0 to x29, or the vector x. FORM is vector, columns or rows; or for Open
 // Inference, tensor or tensors. FLOAT_FILE holds 32-bit floats, column
@@ -17,6 +18,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <thread>
 
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
@@ -189,6 +191,56 @@ absl::Status Stream(const std::string& address, const std::string& model, const 
   return absl::OkStatus();
 }
 
+// Streams at a steady rate, and times how long after each acknowledgement a plain Predict on
+// another replica first reflects it. That replica is asked every millisecond.
+absl::Status Lag(const std::vector<std::string>& words) {
+  using Sighting = std::pair<uint64_t, double>;  // A position, and when.
+  const std::string& model = words[2];
+  const Table table = ReadFloatFile(words[3]);
+  const size_t batch_rows = std::stoul(words[4]);
+  const double rate = std::stod(words[6]);
+  const auto rows = static_cast<size_t>(std::stod(words[5]) * rate);
+  const Table row = table.Slice(0, 1);
+  const client::Client other(words[7]);
+  ASSIGN_OR_RETURN(const client::Prediction first, other.Predict(model, row));
+  const Stopwatch stopwatch;
+  std::vector<Sighting> acknowledged;
+  std::vector<Sighting> seen;
+  const auto note = [&](const client::Acknowledgement& acknowledgement) {
+    acknowledged.emplace_back(acknowledgement.position, stopwatch.Seconds());
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(const auto stream, client::Client(words[1]).StreamUpdate(
+                                          model, {.producer = "lag", .window = 256}, note));
+  std::jthread watcher([&](const std::stop_token& stop) {
+    while (!stop.stop_requested() &&
+           (seen.empty() || seen.back().first < first.state.position + rows)) {
+      const auto prediction = other.Predict(model, row);
+      if (!prediction.ok()) return;
+      seen.emplace_back(prediction->state.position, stopwatch.Seconds());
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  });
+  for (size_t sent = 0; sent < rows; sent += batch_rows) {
+    std::this_thread::sleep_for(std::chrono::duration<double>(sent / rate - stopwatch.Seconds()));
+    const size_t begin = sent % (table.rows() - batch_rows);
+    RETURN_IF_ERROR(stream->Send(table.Slice(begin, begin + batch_rows), ""));
+  }
+  RETURN_IF_ERROR(stream->Finish());
+  watcher.join();
+  std::vector<double> lags;
+  for (const auto& [position, when] : acknowledged) {
+    const auto sighting = std::ranges::lower_bound(seen, position, {}, &Sighting::first);
+    if (sighting == seen.end()) return absl::UnknownError("the other replica failed");
+    lags.push_back(1000 * (sighting->second - when));
+  }
+  std::ranges::sort(lags);
+  absl::PrintF("{\"rows_per_second\": %f, \"median_ms\": %f, \"p99_ms\": %f, \"most_ms\": %f}\n",
+               rows / acknowledged.back().second, lags[lags.size() / 2],
+               lags[lags.size() * 99 / 100], lags.back());
+  return absl::OkStatus();
+}
+
 // Times the call alone, as the peers' fits are timed without Python's start-up.
 absl::Status Train(const std::vector<std::string>& words) {
   client::TrainOptions options{{words[4]}};
@@ -208,6 +260,7 @@ absl::Status Run(const std::vector<std::string>& words) {
     return Predict(words[1], words[2], words[3], std::stod(words[4]), std::stoi(words[5]),
                    words.size() > 6 ? words[6] : "");
   }
+  if (words.size() == 8 && words[0] == "lag") return Lag(words);
   if (words.size() >= 5 && words[0] == "train") return Train(words);
   if (words.size() >= 5 && words[0] == "stream") {
     return Stream(words[1], words[2], ReadFloatFile(words[3]), std::stoul(words[4]),

@@ -54,7 +54,7 @@ class Storage : public testing::TestWithParam<std::string> {
   absl::StatusOr<Appended> Append(const std::string& producer, uint64_t sequence,
                                   const std::string& features) {
     const LogBatch batch{producer, sequence, "at " + features, 10, features, Checksum(features)};
-    return database_->WriteValue([&](Sql& sql) { return AppendToLog(sql, head_, batch); });
+    return database_->WriteValue([&](Sql& sql) { return LogAppender(sql, head_).Append(batch); });
   }
 
   void Snapshot(uint64_t position, uint64_t min_log_bytes = 0) {
@@ -386,7 +386,7 @@ TEST_P(SharedStorage, ServersAppendToSeveralLogsInAnyOrderWithNoGapsOrDeadlocks)
       const int64_t head = i % 2 == 0 ? head_ : second;
       const LogBatch batch{absl::StrCat("p", i), sequence, "", 1, "x", Checksum("x")};
       servers[i % kServers]->Submit(
-          [=](Sql& sql) { return AppendToLog(sql, head, batch).status(); },
+          [=](Sql& sql) { return LogAppender(sql, head).Append(batch).status(); },
           [](const absl::Status& status) { EXPECT_EQ(status, absl::OkStatus()); },
           WriteScope::Log(head));
     }
