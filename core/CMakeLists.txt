@@ -1,6 +1,7 @@
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 
 file(GLOB data_sources CONFIGURE_DEPENDS data/*.cc)
@@ -16,7 +17,7 @@ list(FILTER core_sources EXCLUDE REGEX "/core/(data|math/kernels)/")
 add_library(learnd_core STATIC ${core_sources})
 target_link_libraries(learnd_core
   PUBLIC learnd_data learnd_kernels nlohmann_json::nlohmann_json
-  PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash ICU::uc)
+  PRIVATE Eigen3::Eigen TBB::tbb PkgConfig::xxhash ICU::uc simdjson::simdjson)
 target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)
 if(LEARND_SANITIZERS STREQUAL thread)
   set_source_files_properties(math/parallel.cc PROPERTIES

@@ -10,6 +10,7 @@
 #include "core/learners/linear/linear.h"
 #include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
+#include "core/learners/trees/learners.h"
 
 namespace learnd {
 namespace {
@@ -37,6 +38,10 @@ const Catalog& StandardCatalog() {
       LogisticEntry(),
       NaiveBayesEntry(),
       OnlineLinearEntry(),
+      TreeEntry(),
+      ForestEntry(),
+      BoostedTreesEntry(),
+      IsolationForestEntry(),
   });
   return catalog;
 }

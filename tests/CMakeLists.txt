@@ -24,6 +24,13 @@ add_test_program(data_test FOLDERS core/data proto LIBRARIES learnd_codec)
 add_test_program(model_test FOLDERS core/model core/evaluate LIBRARIES learnd_core)
 add_test_program(features_test FOLDERS core/features core/math LIBRARIES learnd_core)
 add_test_program(learners_test FOLDERS core/learners LIBRARIES learnd_core)
+# The tree kernels have code of their own for each CPU level.
+foreach(feature AVX512F AVX2)
+  add_test(NAME Trees.Without${feature}
+    COMMAND learners_test --gtest_filter=TreeScoring.*:TreeSplits.*:BoostedTrees.Takes*)
+  set_tests_properties(Trees.Without${feature} PROPERTIES
+    ENVIRONMENT GLIBC_TUNABLES=glibc.cpu.hwcaps=-${feature})
+endforeach()
 add_test_program(conformance_test FOLDERS conformance LIBRARIES learnd_core)
 add_test_program(client_test FOLDERS client LIBRARIES learnd_commands nlohmann_json::nlohmann_json)
 add_test_program(server_test FOLDERS server LIBRARIES learnd_server)

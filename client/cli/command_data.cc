@@ -122,7 +122,10 @@ ModelColumns InputsOf(const ModelInfo& model) {
 ModelColumns InputsAndRolesOf(const ModelInfo& model,
                               const std::map<std::string, std::string>& roles) {
   ModelColumns columns = InputsOf(model);
-  for (auto [role, field] : model.signature.roles) {
+  std::map<std::string, Field> fields = model.signature.roles;
+  // A model that learned without labels can still be evaluated on some.
+  if (roles.contains(kTargetRole)) fields.try_emplace(kTargetRole, "", ColumnType::kCategory);
+  for (auto [role, field] : fields) {
     if (const auto named = roles.find(role); named != roles.end()) field.name = named->second;
     if (role == kTargetRole) columns.target = field.name;
     (role == kTargetRole ? columns.required : columns.optional).push_back(field);

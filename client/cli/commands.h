@@ -22,6 +22,7 @@ struct Arguments {
   Recipe recipe;
   LivePolicy live = LivePolicy::kRefuse;
   bool detach = false;
+  bool graphviz = false;
   PredictOptions predict;
   std::string positive_label;
   std::string producer;

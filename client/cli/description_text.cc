@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
+#include "client/cli/tree_text.h"
 #include "core/data/builders.h"
 
 namespace learnd::client {
@@ -133,10 +134,12 @@ std::string RenderMembers(const Json& value, size_t indent) {
 }  // namespace
 
 std::string ToText(const Description& description) {
-  const Json json = Json::parse(description.json, nullptr, /*allow_exceptions=*/false);
+  Json json = Json::parse(description.json, nullptr, /*allow_exceptions=*/false);
+  const std::string rules = TakeTreeAsRules(json);
   const std::string body =
       json.is_object() ? RenderMembers(json, 0) : Printable(description.json) + "\n";
-  return absl::StrCat(Printable(Reference(description.state)), "\n\n", body);
+  return absl::StrCat(Printable(Reference(description.state)), "\n\n", body,
+                      rules.empty() ? "" : "\n", rules);
 }
 
 }  // namespace learnd::client

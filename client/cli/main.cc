@@ -260,7 +260,8 @@ class CommandLine {
     AddRoles(evaluate);
     evaluate
         .add_option("--positive", arguments_.positive_label,
-                    "Of two labels, the one that precision and recall are of")
+                    "Of two labels, the one that precision and recall are of; or the "
+                    "label of anomalies")
         ->type_name("LABEL");
     AddData(evaluate);
 
@@ -274,7 +275,9 @@ class CommandLine {
         ->check(CLI::Range(1, 1'000'000'000).description(""));
     AddData(stream);
 
-    AddModel(Add(app_, "describe", "Show what a model has learned", RunDescribe));
+    CLI::App& describe = Add(app_, "describe", "Show what a model has learned", RunDescribe);
+    AddModel(describe);
+    describe.add_flag("--graphviz", arguments_.graphviz, "Write a tree in Graphviz's DOT language");
   }
 
   CLI::App& AddGroup(const char* name, const char* help) {
@@ -305,7 +308,9 @@ class CommandLine {
     AddModel(save);
     Positional(save, "FILE", arguments_.file, "A path, or - for standard output");
 
-    CLI::App& load = Add(group, "import", "Add an exported model as a new version", RunModelImport);
+    CLI::App& load =
+        Add(group, "import", "Add an exported, XGBoost or LightGBM model as a new version",
+            RunModelImport);
     Positional(load, "MODEL", arguments_.model, "The name to add it to");
     Positional(load, "FILE", arguments_.file, "A path, or - for standard input");
     AddLivePolicy(load);

@@ -4,6 +4,7 @@
 #include "client/cli/output_file.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
+#include "client/cli/tree_text.h"
 #include "client/files/input.h"
 #include "core/data/status.h"
 
@@ -39,7 +40,11 @@ absl::Status RunLearners(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status RunDescribe(const Client& client, const Arguments& arguments) {
-  return Print(arguments.json, client.DescribeModel(arguments.model));
+  if (!arguments.graphviz) return Print(arguments.json, client.DescribeModel(arguments.model));
+  if (arguments.json) return Invalid("--graphviz and --json are two formats; choose one");
+  ASSIGN_OR_RETURN(const Description description, client.DescribeModel(arguments.model));
+  ASSIGN_OR_RETURN(const std::string graph, ToGraphviz(description));
+  return WriteOutput(graph);
 }
 
 absl::Status RunDatasetPut(const Client& client, const Arguments& arguments) {

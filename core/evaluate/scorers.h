@@ -16,4 +16,8 @@ std::unique_ptr<Scorer> MakeClassificationScorer(const ScoringOptions& options);
 // RMSE, MAE and R2.
 std::unique_ptr<Scorer> MakeRegressionScorer(const ScoringOptions& options);
 
+// AUC. The anomalies are the rows with the positive label if one is named, and otherwise all rows
+// without the commonest label. It keeps every row's score, even in a stream.
+std::unique_ptr<Scorer> MakeAnomalyScorer(const ScoringOptions& options);
+
 }  // namespace learnd

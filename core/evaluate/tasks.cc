@@ -50,6 +50,10 @@ absl::StatusOr<Table> PredictMean(const Dataset& training, const Table& rows) {
   return Table({{kPredictionColumn, Column::Numbers(means)}});
 }
 
+absl::StatusOr<Table> ScoreAllAlike(const Dataset& /*training*/, const Table& rows) {
+  return Table({{kScoreColumn, Column::Numbers(Buffer<double>(std::vector<double>(rows.rows())))}});
+}
+
 }  // namespace
 
 const Task& ClassificationTask() {
@@ -70,6 +74,17 @@ const Task& RegressionTask() {
                          .main_metric = "rmse",
                          .make_scorer = MakeRegressionScorer,
                          .baseline = PredictMean};
+  return task;
+}
+
+const Task& AnomalyTask() {
+  static const Task task{.name = "anomaly",
+                         .roles = {{kTargetRole, false}, {kWeightRole, false}},
+                         .outputs = {kScoreColumn},
+                         .main_metric = "auc",
+                         .higher_is_better = true,
+                         .make_scorer = MakeAnomalyScorer,
+                         .baseline = ScoreAllAlike};
   return task;
 }
 

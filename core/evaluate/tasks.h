@@ -6,6 +6,7 @@ namespace learnd {
 
 inline constexpr char kPredictionColumn[] = "prediction";
 inline constexpr char kProbabilitiesColumn[] = "probabilities";
+inline constexpr char kScoreColumn[] = "score";
 
 // Roles: target, and optionally weight. Outputs: "prediction", a category whose dictionary is the
 // model's labels, and "probabilities", a vector of doubles whose element names are the same.
@@ -13,6 +14,10 @@ const Task& ClassificationTask();
 
 // Roles as above. Output: "prediction", a number.
 const Task& RegressionTask();
+
+// Roles, both optional: weight, and target, whose labels are never learned from and serve only to
+// evaluate. Output: "score", a number on the model's own scale, higher meaning stranger.
+const Task& AnomalyTask();
 
 // Turns columns into other columns, as a step of a pipeline. No roles and no metrics.
 const Task& TransformTask();

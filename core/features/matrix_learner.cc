@@ -168,11 +168,10 @@ absl::Status CheckTargets(const Signature& signature, const Targets& targets) {
 class MatrixAdapter final : public Learner {
  public:
   MatrixAdapter(MatrixKind kind, Parameters parameters, EncodingOptions encoding,
-                ClassWeights class_weights, std::unique_ptr<MatrixLearner> learner)
+                std::unique_ptr<MatrixLearner> learner)
       : kind_(std::move(kind)),
         parameters_(std::move(parameters)),
         encoding_(std::move(encoding)),
-        class_weights_(std::move(class_weights)),
         learner_(std::move(learner)) {}
 
   absl::StatusOr<FitResult> Fit(const Dataset& data, FitContext& context) const override {
@@ -185,11 +184,7 @@ class MatrixAdapter final : public Learner {
     ASSIGN_OR_RETURN(LabelledRows rows,
                      ReadLabelledRows(data, signature, parameters_, result.notes));
     result.rows = rows.table.rows();
-    Targets targets = {std::move(rows.values), std::move(rows.classes), std::move(rows.labels),
-                       std::move(rows.weights)};
-    RETURN_IF_ERROR(CheckTargets(signature, targets));
-    if (!targets.labels.empty()) RETURN_IF_ERROR(class_weights_.Apply(targets));
-    RETURN_IF_ERROR(NormaliseWeights(result.rows, targets));
+    ASSIGN_OR_RETURN(Targets targets, TakeTargets(rows, signature, parameters_));
 
     ASSIGN_OR_RETURN(const Table table, Bind(rows.table, signature.inputs));
     SparseRows sparse_rows;
@@ -216,11 +211,29 @@ class MatrixAdapter final : public Learner {
   const MatrixKind kind_;
   const Parameters parameters_;
   const EncodingOptions encoding_;
-  const ClassWeights class_weights_;
   const std::unique_ptr<MatrixLearner> learner_;
 };
 
 }  // namespace
+
+absl::StatusOr<Targets> TakeTargets(LabelledRows& rows, const Signature& signature,
+                                    const Parameters& parameters) {
+  ASSIGN_OR_RETURN(const ClassWeights class_weights, ClassWeights::Parse(parameters));
+  Targets targets = {std::move(rows.values), std::move(rows.classes), std::move(rows.labels),
+                     std::move(rows.weights)};
+  RETURN_IF_ERROR(CheckTargets(signature, targets));
+  if (!targets.labels.empty()) RETURN_IF_ERROR(class_weights.Apply(targets));
+  RETURN_IF_ERROR(NormaliseWeights(rows.table.rows(), targets));
+  return targets;
+}
+
+ParameterSpec ClassWeightsParameter() {
+  return {.name = "class_weights",
+          .type = ParameterSpec::Type::kText,
+          .help =
+              "Multiplies the weight of each row by its label's, as in spam:5,ham:1. With "
+              "balanced, every label gets the same total weight."};
+}
 
 int32_t MatrixPredictor::Decide(std::span<const double> probabilities) const {
   return static_cast<int32_t>(std::ranges::max_element(probabilities) - probabilities.begin());
@@ -234,11 +247,7 @@ CatalogEntry DescribeMatrixKind(const MatrixKind& kind) {
   entry.parameters.push_back(TaskParameter(kind.tasks));
   if (std::ranges::count(kind.tasks, &ClassificationTask()) > 0) {
     entry.parameters.push_back(LabelsParameter());
-    entry.parameters.push_back(
-        {.name = "class_weights",
-         .type = ParameterSpec::Type::kText,
-         .help = "Multiplies the weight of each row by its label's, as in spam:5,ham:1. With "
-                 "balanced, every label gets the same total weight."});
+    entry.parameters.push_back(ClassWeightsParameter());
   }
   std::ranges::move(EncodingParameters(), std::back_inserter(entry.parameters));
   return entry;
@@ -248,10 +257,9 @@ absl::StatusOr<std::unique_ptr<Learner>> CreateMatrixLearner(const MatrixKind& k
                                                              const Parameters& parameters) {
   ASSIGN_OR_RETURN(std::unique_ptr<MatrixLearner> learner, kind.create(parameters));
   ASSIGN_OR_RETURN(EncodingOptions encoding, EncodingOptions::Parse(parameters));
-  ASSIGN_OR_RETURN(ClassWeights class_weights, ClassWeights::Parse(parameters));
+  RETURN_IF_ERROR(ClassWeights::Parse(parameters).status());
   learner->AdjustEncoding(encoding);
-  return std::make_unique<MatrixAdapter>(kind, parameters, std::move(encoding),
-                                         std::move(class_weights), std::move(learner));
+  return std::make_unique<MatrixAdapter>(kind, parameters, std::move(encoding), std::move(learner));
 }
 
 absl::StatusOr<std::unique_ptr<Model>> LoadMatrixModel(const MatrixKind& kind,

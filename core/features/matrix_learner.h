@@ -19,6 +19,12 @@ struct Targets {
   double total_weight = 0;  // Before that scaling.
 };
 
+struct LabelledRows;
+// Moves the targets out of `rows`, checks them, and applies the parameter below if it is declared.
+absl::StatusOr<Targets> TakeTargets(LabelledRows& rows, const Signature& signature,
+                                    const Parameters& parameters);
+ParameterSpec ClassWeightsParameter();
+
 // What a predictor's features and outputs stand for.
 struct MatrixLegend {
   const Encoder& encoder;

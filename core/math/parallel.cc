@@ -37,6 +37,8 @@ void ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body) {
   Observe(end);
 }
 
+size_t ThreadCount() { return tbb::this_task_arena::max_concurrency(); }
+
 void WithThreadBudget(int threads, absl::FunctionRef<void()> work) {
   tbb::task_arena(threads).execute(work);
 }

@@ -63,6 +63,8 @@ bool ConsumeSized(absl::string_view& in, absl::string_view& bytes) {
 
 }  // namespace
 
+bool IsState(absl::string_view bytes) { return bytes.substr(0, kMagic.size()) == kMagic; }
+
 StateWriter::StateWriter() : bytes_(std::make_shared<std::string>(kMagic)) {
   AppendFixed(*bytes_, kFormatVersion);
 }

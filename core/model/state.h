@@ -49,6 +49,9 @@ class StateWriter {
   std::string prefix_;
 };
 
+// Whether `bytes` begin as what a StateWriter writes does.
+bool IsState(absl::string_view bytes);
+
 // Reads what a StateWriter wrote. An absent name, another type or another length is a DATA_LOSS
 // error. State may come from an imported file, so a loader also checks every size and index that
 // it relies on, and allocates no more than the arrays it has read justify.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/learners/trees/import.h"
 #include "server/app/names.h"
 #include "server/app/prediction.h"
 
@@ -85,7 +86,8 @@ absl::Status ModelUpload::Add(const std::string& chunk) {
 }
 
 absl::StatusOr<ModelState> ModelUpload::Finish() {
-  const absl::StatusOr<TrainedModel> trained = DecodeModel(bytes_, app_.catalog());
+  const absl::StatusOr<TrainedModel> trained =
+      ReadModelFile(bytes_, app_.catalog(), app_.options().resources.memory_bytes);
   const absl::Status usable =
       trained.ok() ? app_.catalog().Resolve(trained->recipe).status() : trained.status();
   if (!usable.ok()) return Invalid("cannot import ", Quoted(name_), ": ", usable.message());

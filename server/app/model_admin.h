@@ -28,7 +28,7 @@ std::string DescribeModel(const ServedModel& model, ModelState& state);
 absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias);
 absl::Status DeleteModel(App& app, absl::string_view ref);
 
-// Adds what ServedModel::Export gave as a new version, chunk by chunk. Not thread-safe.
+// Adds a file that ReadModelFile reads as a new version, chunk by chunk. Not thread-safe.
 class ModelUpload {
  public:
   static absl::StatusOr<std::unique_ptr<ModelUpload>> Start(App& app, const std::string& name,

@@ -51,7 +51,9 @@ absl::StatusOr<Settings> ChooseRoles(const Signature& signature, const ColumnUse
                                      Settings given) {
   Settings roles;
   for (const Task::Role& role : signature.task->roles) {
-    if (role.required) roles[role.name] = signature.roles.at(role.name).name;
+    if (role.required || (role.name == kTargetRole && signature.roles.contains(kTargetRole))) {
+      roles[role.name] = signature.roles.at(role.name).name;
+    }
     if (stored.roles.contains(role.name)) roles[role.name] = stored.roles.at(role.name);
     if (auto named = given.extract(role.name)) roles[role.name] = named.mapped();
   }

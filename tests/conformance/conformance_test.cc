@@ -36,12 +36,15 @@ Recipe DefaultRecipe(const Catalog& catalog, const CatalogEntry& entry, const Ta
 }
 
 // Each setting that selects other code than the defaults do.
-std::vector<std::pair<std::string, std::string>> Choices(const CatalogEntry& entry) {
+std::vector<std::pair<std::string, std::string>> Choices(const CatalogEntry& entry,
+                                                         const Task* task) {
   std::vector<std::pair<std::string, std::string>> choices;
   for (const ParameterSpec& spec : entry.parameters) {
     std::vector<std::string> values = spec.choices;
     if (spec.type == ParameterSpec::Type::kFlag) values = {"true", "false"};
     if (spec.name == "degree") values = {"2"};
+    if (entry.name == "boosted_trees" && spec.name == "loss" && task->name != "regression")
+      continue;
     for (const std::string& value : values) {
       if (value != spec.default_value && spec.name != "task")
         choices.emplace_back(spec.name, value);
@@ -68,7 +71,7 @@ std::vector<Case> Cases(const Catalog& catalog, const std::vector<Problem>& prob
       const std::string name = entry->name + "_on_" + problem.name;
       AddCases(subject, name, true, cases);
       if (&*std::ranges::find(problems, problem.task, &Problem::task) != &problem) continue;
-      for (const auto& [parameter, value] : Choices(*entry)) {
+      for (const auto& [parameter, value] : Choices(*entry, problem.task)) {
         Subject changed = subject;
         changed.recipe.parameters[parameter] = value;
         AddCases(changed, absl::StrCat(name, "_with_", parameter, "_", value), false, cases);

@@ -86,6 +86,24 @@ Dataset Supervised(size_t rows, uint64_t seed) {
   return WithTarget(Table(draw.columns), "outcome");
 }
 
+// One row in ten is labelled odd, and has its numbers spread three times as widely.
+Dataset WithAnomalies(size_t rows, uint64_t seed) {
+  Random random(seed);
+  Draw draw = DrawTable(rows, random);
+  std::vector<double> sizes;
+  std::vector<double> prices;
+  CategoryBuilder labels;
+  for (size_t row = 0; row < rows; ++row) {
+    const double spread = random.Below(10) == 0 ? 3 : 1;
+    sizes.push_back(spread * random.Normal());
+    prices.push_back(500 + 100 * spread * random.Normal());
+    labels.Add(spread > 1 ? "odd" : "usual");
+  }
+  draw.columns.push_back({"outcome", std::move(labels).Finish()});
+  const Table table = WithColumn(Table(draw.columns), "size", NumberColumn(sizes));
+  return WithTarget(WithColumn(table, "price", NumberColumn(prices)), "outcome");
+}
+
 }  // namespace
 
 const std::vector<Problem>& StandardProblems() {
@@ -93,6 +111,7 @@ const std::vector<Problem>& StandardProblems() {
       {"table_of_3_classes", &ClassificationTask(), Supervised<DrawTable, 3>, kTargetRole},
       {"vectors_of_2_classes", &ClassificationTask(), Supervised<DrawVectors, 2>, kTargetRole},
       {"table_of_amounts", &RegressionTask(), Supervised<DrawTable, 0>, kTargetRole},
+      {"table_with_anomalies", &AnomalyTask(), WithAnomalies, kTargetRole},
       {"vectors_of_amounts", &RegressionTask(), Supervised<DrawVectors, 0>, kTargetRole}};
   return problems;
 }

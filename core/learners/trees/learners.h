@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/model/catalog.h"
+
+namespace learnd {
+
+CatalogEntry TreeEntry();
+CatalogEntry ForestEntry();
+CatalogEntry BoostedTreesEntry();
+CatalogEntry IsolationForestEntry();
+
+}  // namespace learnd
