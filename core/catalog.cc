@@ -11,6 +11,7 @@
 #include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
 #include "core/learners/trees/learners.h"
+#include "core/learners/spam/spam.h"
 
 namespace learnd {
 namespace {
@@ -42,6 +43,7 @@ const Catalog& StandardCatalog() {
       ForestEntry(),
       BoostedTreesEntry(),
       IsolationForestEntry(),
+      SpamEntry(),
   });
   return catalog;
 }

@@ -8,7 +8,8 @@ declare -A groups=(
     protobuf-compiler-grpc grpc-proto libabsl-dev libeigen3-dev libtbb-dev prometheus-cpp-dev
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
-    libssl-dev libpq-dev libgtest-dev libgmock-dev"
+    libssl-dev libpq-dev libgmime-3.0-dev libxml2-dev libasio-dev zlib1g-dev
+    libgtest-dev libgmock-dev"
   [test]="postgresql curl"
   [system]="buildah debootstrap git iproute2 openssl systemd"
   [package]="dpkg-dev file"

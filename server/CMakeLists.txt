@@ -1,5 +1,6 @@
 find_package(SQLite3 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 find_package(spdlog CONFIG REQUIRED)
@@ -20,6 +21,6 @@ file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_executable(learnd main.cc flags.cc security.cc ${rpc_sources})
 target_link_libraries(learnd
   PRIVATE learnd_server learnd_codec learnd_inference learnd_reflection PkgConfig::grpc
-          simdjson::simdjson CLI11::CLI11
+          simdjson::simdjson CLI11::CLI11 ZLIB::ZLIB
           # Only reflection uses these descriptors, by name, so the linker would drop them.
           "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")

@@ -96,6 +96,15 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("metrics-listen", flags.metrics_listen, "For /metrics, /healthz and /readyz")
       ->type_name("HOST:PORT");
   add("http-listen", flags.http_listen, "For Open Inference over REST")->type_name("HOST:PORT");
+  add("spamd-listen", flags.spamd.listen, "For spamc; or unix:PATH")->type_name("HOST:PORT");
+  add("spamd-model", flags.spamd.model, "The model that answers spamc")->type_name("NAME");
+  add("spamd-allow", flags.spamd.allowed, "The addresses or networks that may connect to it")
+      ->type_name("LIST")
+      ->default_str("")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add("spamd-idle-seconds", flags.spamd.idle_seconds, "How long spamc may stall")
+      ->check(between(0.01, 3600.0));
   add("threads", app.resources.threads, "Threads for training, and for learning from streams")
       ->check(between(1, 4096));
   add("memory", app.resources.memory_bytes, "The memory to plan for, such as 4GB")

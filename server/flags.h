@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "server/app/app.h"
+#include "server/rpc/spamd_server.h"
 #include "server/runtime/tls.h"
 
 namespace learnd {
@@ -24,6 +25,7 @@ struct Flags {
   std::string listen = "127.0.0.1:7070";
   std::string metrics_listen = "127.0.0.1:9070";
   std::string http_listen;
+  SpamdOptions spamd;
   double drain_seconds = 8;
   double connection_seconds = 300;
 

@@ -70,10 +70,15 @@ absl::Status Serve(Flags flags) {
     ASSIGN_OR_RETURN(rest, StartRestServer(*app, *access, flags.http_listen, flags.tls,
                                            [&] { return ready.load(); }));
   }
+  std::unique_ptr<SpamdServer> spamd;
+  if (!flags.spamd.listen.empty()) {
+    ASSIGN_OR_RETURN(spamd, SpamdServer::Start(*app, flags.spamd));
+  }
   ready = true;
   LogInfo(absl::StrCat("ready grpc=", WithPort(flags.listen, rpc->port()),
                        " metrics=", WithPort(flags.metrics_listen, probes->port()),
                        rest ? " http=" + WithPort(flags.http_listen, rest->port()) : "",
+                       spamd ? " spamd=" + spamd->address() : "",
                        " store=", Describe(flags.app.store())));
 
   int signal = 0;
@@ -81,6 +86,7 @@ absl::Status Serve(Flags flags) {
   ready = false;
   LogInfo("draining");
   const std::jthread closing([&rest] { rest.reset(); });
+  const std::jthread closing_spamd([&spamd] { spamd.reset(); });
   rpc->Drain(flags.drain_seconds);
   return absl::OkStatus();
 }

@@ -116,12 +116,16 @@ absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& dat
 }
 
 ModelColumns InputsOf(const ModelInfo& model) {
-  return {.model = model.state.name, .required = model.signature.inputs};
+  ModelColumns columns = {.model = model.state.name, .required = model.signature.inputs};
+  // A prediction may depend on whom it is for.
+  if (const auto user = model.signature.roles.find(kUserRole); user != model.signature.roles.end())
+    columns.optional.push_back(user->second);
+  return columns;
 }
 
 ModelColumns InputsAndRolesOf(const ModelInfo& model,
                               const std::map<std::string, std::string>& roles) {
-  ModelColumns columns = InputsOf(model);
+  ModelColumns columns = {.model = model.state.name, .required = model.signature.inputs};
   std::map<std::string, Field> fields = model.signature.roles;
   // A model that learned without labels can still be evaluated on some.
   if (roles.contains(kTargetRole)) fields.try_emplace(kTargetRole, "", ColumnType::kCategory);

@@ -4,6 +4,7 @@
 
 #include "client/client.h"
 #include "client/files/table_reader.h"
+#include "core/data/mail_rows.h"
 
 // learnctl's commands. Each writes its result to standard output and notes to standard error.
 
@@ -26,7 +27,10 @@ struct Arguments {
   PredictOptions predict;
   std::string positive_label;
   std::string producer;
-  size_t batch_size = 0;  // 0 means whatever is efficient.
+  size_t batch_size = 0;           // 0 means whatever is efficient.
+  std::vector<std::string> paths;  // Of mail.
+  std::string user;
+  std::optional<SpamLabel> label;
 };
 
 using Command = absl::Status(const Client& client, const Arguments& arguments);
@@ -38,6 +42,11 @@ Command RunStream;
 Command RunJobList;
 Command RunJobWatch;
 Command RunJobCancel;
+
+Command RunSpamCheck;
+Command RunSpamLearn;
+Command RunSpamForget;
+Command RunSpamReplay;
 
 Command RunStatus;
 Command RunLearners;

@@ -34,6 +34,7 @@ class CommandLine {
     AddDatasetCommands();
     AddModelCommands();
     AddJobCommands();
+    AddSpamCommands();
   }
 
   int Run(int count, char** words) {
@@ -316,6 +317,40 @@ class CommandLine {
     AddLivePolicy(load);
 
     AddModel(Add(group, "delete", "Delete a model, one version or one alias", RunModelDelete));
+  }
+
+  void AddSpamCommands() {
+    CLI::App& group = AddGroup("spam", "Check mail, and teach the spam filter");
+    group.preparse_callback([this](size_t /*words*/) { arguments_.model = kDefaultSpamModel; });
+    CLI::App& check = Add(group, "check", "Print a verdict for each message", RunSpamCheck);
+    CLI::App& learn = Add(group, "learn", "Learn messages as spam or as ham", RunSpamLearn);
+    CLI::App& forget = Add(group, "forget", "Take back the learning of messages", RunSpamForget);
+    CLI::App& replay =
+        Add(group, "replay", "Score and then learn each message of an index", RunSpamReplay);
+    for (CLI::App* command : {&check, &learn, &forget})
+      command
+          ->add_option("PATH", arguments_.paths,
+                       "A message, an mbox or a folder; by default standard input")
+          ->type_name("");
+    Positional(replay, "INDEX", arguments_.data, "Lines of spam PATH or ham PATH");
+    // These may come before the command's name too.
+    for (CLI::App* command : {&group, &check, &learn, &forget, &replay}) {
+      command->add_option("--model", arguments_.model, "By default spam")->type_name("NAME");
+      command->add_option("--user", arguments_.user, "Whose mail it is")->type_name("NAME");
+    }
+    for (CLI::App* command : {&learn, &replay}) {
+      EachPair(*command, "--set", "KEY=VALUE", "Set a parameter of a new model",
+               InsertInto(arguments_.recipe.parameters));
+    }
+    check.add_flag("--explain", arguments_.predict.explain, "Show the words that counted most");
+    learn.add_flag_callback(
+        "--spam", [this] { arguments_.label = SpamLabel::kSpam; }, "They are spam");
+    learn
+        .add_flag_callback(
+            "--ham", [this] { arguments_.label = SpamLabel::kHam; }, "They are not")
+        ->excludes("--spam");
+    replay.add_option("--scores", arguments_.file, "Write each probability of spam here")
+        ->type_name("FILE");
   }
 
   void AddJobCommands() {

@@ -11,6 +11,10 @@
 namespace learnd::client {
 
 struct StreamResult {
+  struct Message {
+    std::string path;
+    std::string outcome;
+  };
   std::string model;
   std::string producer;
   uint64_t applied = 0;
@@ -19,8 +23,16 @@ struct StreamResult {
   uint64_t position = 0;
   double seconds = 0;
   Metrics metrics;
+  std::vector<Message> messages;  // Of mail that is learned or forgotten. Only in JSON.
 
   uint64_t rows() const { return applied + duplicates + refused; }
+  void Add(const Acknowledgement& acknowledgement) {
+    applied += acknowledgement.applied;
+    duplicates += acknowledgement.duplicates;
+    refused += acknowledgement.refused;
+    position = acknowledgement.position;
+    metrics = acknowledgement.metrics;
+  }
 };
 
 // Something done to the store.

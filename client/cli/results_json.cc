@@ -158,6 +158,8 @@ std::string ToJson(const StreamResult& result) {
                {"duplicates", result.duplicates}, {"refused", result.refused},
                {"position", result.position},     {"seconds", result.seconds}};
   AddMetrics(result.metrics, json);
+  for (const auto& [path, outcome] : result.messages)
+    json["messages"].push_back({{"path", path}, {"outcome", outcome}});
   return Dump(json);
 }
 

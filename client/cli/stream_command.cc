@@ -6,7 +6,6 @@
 
 #include <deque>
 #include <mutex>
-#include <random>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
@@ -16,6 +15,7 @@
 #include "core/data/concatenate.h"
 #include "core/data/convert.h"
 #include "core/data/status.h"
+#include "proto/producer.h"
 
 namespace learnd::client {
 namespace {
@@ -105,8 +105,7 @@ std::string DefaultProducer(const std::string& data, const std::vector<RowBatch>
   if (data != "-" && !first_rows.empty()) {
     return absl::StrFormat("file-%016x", first_rows[0].hashes[0]);
   }
-  std::random_device random;
-  return absl::StrFormat("stdin-%08x%08x%08x", random(), random(), random());
+  return NewProducer("stdin");
 }
 
 // Only the columns that the model reads.
@@ -142,11 +141,7 @@ class Tally {
       ++refusals_shown_;
       Note(absl::StrCat(reader_.Locate(places[row]), " was refused: ", reason));
     }
-    result_.applied += acknowledgement.applied;
-    result_.duplicates += acknowledgement.duplicates;
-    result_.refused += acknowledgement.refused;
-    result_.position = acknowledgement.position;
-    result_.metrics = acknowledgement.metrics;
+    result_.Add(acknowledgement);
     return absl::OkStatus();
   }
 
