@@ -10,11 +10,12 @@ declare -A groups=(
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libssl-dev libpq-dev libgmime-3.0-dev libxml2-dev libasio-dev zlib1g-dev
     libgtest-dev libgmock-dev"
-  [test]="postgresql curl"
-  [system]="buildah debootstrap git iproute2 openssl systemd"
+  [test]="postgresql curl xz-utils"
+  [system]="buildah debootstrap git iproute2 openssl systemd
+    spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
-  [bench]="dataset-fashion-mnist time"
+  [bench]="dataset-fashion-mnist time bogofilter-bdb"
 )
 
 missing=()

@@ -152,9 +152,8 @@ absl::Status ParseSpamdHeader(absl::string_view line, SpamdRequest& request) {
   const absl::string_view value = absl::StripAsciiWhitespace(parts.second);
   if (name == "user") {
     // The log keeps a name as text, so other bytes are spelt out.
-    request.user = simdjson::validate_utf8(value.data(), value.size())
-                       ? std::string(value)
-                       : absl::CHexEscape(value);
+    request.user = simdjson::validate_utf8(value.data(), value.size()) ? std::string(value)
+                                                                       : absl::CHexEscape(value);
   } else if (name == "content-length") {
     if (!absl::SimpleAtoi(value, &request.length.emplace()))
       return SpamdProtocolError("Content-length is not a size");

@@ -67,7 +67,8 @@ std::vector<Case> Cases(const Catalog& catalog, const std::vector<Problem>& prob
   for (const CatalogEntry* entry : catalog.learners()) {
     for (const Problem& problem : problems) {
       if (!Does(*entry, problem.task)) continue;
-      const Subject subject{&catalog, entry, DefaultRecipe(catalog, *entry, problem.task), problem};
+      Subject subject{&catalog, entry, DefaultRecipe(catalog, *entry, problem.task), problem};
+      subject.recipe.parameters.insert(problem.settings.begin(), problem.settings.end());
       const std::string name = entry->name + "_on_" + problem.name;
       AddCases(subject, name, true, cases);
       if (&*std::ranges::find(problems, problem.task, &Problem::task) != &problem) continue;

@@ -4,7 +4,9 @@
 
 #include "core/data/builders.h"
 #include "core/evaluate/tasks.h"
+#include "core/learners/spam/task.h"
 #include "core/math/random.h"
+#include "tests/support/mail.h"
 #include "tests/support/tables.h"
 
 namespace learnd {
@@ -104,12 +106,25 @@ Dataset WithAnomalies(size_t rows, uint64_t seed) {
   return WithTarget(WithColumn(table, "price", NumberColumn(prices)), "outcome");
 }
 
+Dataset Mail(size_t rows, uint64_t seed) {
+  Random random(seed);
+  std::vector<std::string> messages;
+  std::vector<SpamLabel> labels;
+  for (size_t row = 0; row < rows; ++row) {
+    labels.push_back(random.Below(3) == 0 ? SpamLabel::kSpam : SpamLabel::kHam);
+    messages.push_back(Prose(static_cast<uint64_t>(labels.back()), 12, random));
+  }
+  const MailColumns columns;
+  return {columns.Rows(std::move(messages), "", labels), columns.Use()};
+}
+
 }  // namespace
 
 const std::vector<Problem>& StandardProblems() {
   static const std::vector<Problem> problems = {
       {"table_of_3_classes", &ClassificationTask(), Supervised<DrawTable, 3>, kTargetRole},
       {"vectors_of_2_classes", &ClassificationTask(), Supervised<DrawVectors, 2>, kTargetRole},
+      {"mail", &SpamTask(), Mail, kTargetRole, {{"bits", "16"}}},
       {"table_of_amounts", &RegressionTask(), Supervised<DrawTable, 0>, kTargetRole},
       {"table_with_anomalies", &AnomalyTask(), WithAnomalies, kTargetRole},
       {"vectors_of_amounts", &RegressionTask(), Supervised<DrawVectors, 0>, kTargetRole}};

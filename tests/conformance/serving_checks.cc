@@ -49,9 +49,11 @@ absl::Status NamesAnAbsentOrMistypedColumn(const Subject& subject) {
   const Table rows = subject.Holdout().table;
   const Column bytes = Column::Bytes(std::vector<std::string>(rows.rows(), "?"));
   for (const Field& input : trained.model->signature().inputs) {
+    const Column pairs = Column::Vectors(Buffer<float>(std::vector<float>(2 * rows.rows())), 2);
+    const Column& mistyped = input.type == ColumnType::kBytes ? pairs : bytes;
     std::vector<NamedColumn> others(rows.columns().begin(), rows.columns().end());
     std::erase_if(others, [&](const NamedColumn& named) { return named.name == input.name; });
-    for (const Table& bad : {Table(others), WithColumn(rows, input.name, bytes)}) {
+    for (const Table& bad : {Table(others), WithColumn(rows, input.name, mistyped)}) {
       const absl::Status status = Predict(trained, bad).status();
       RETURN_IF_ERROR(Require(
           absl::IsInvalidArgument(status) &&

@@ -14,6 +14,8 @@ constexpr float kSmoothing = 0.3;  // Messages added to each feature, shared as 
 constexpr float kBayesDamping = 3;
 constexpr float kLargestStep = 2;   // Of the ratio expert, so that a wrong label does little.
 constexpr float kArowNoise = 0.02;  // The r of AROW's paper.
+// About the share of a step that each later message with the feature makes up for.
+constexpr float kFading = 0.1;
 constexpr size_t kSavedPerCell = 5;
 
 float FeatureValue(size_t features) {
@@ -133,10 +135,14 @@ Experts::Step Experts::Plan(const MailFeatures& features, const Opinions& opinio
   return step;
 }
 
-void Experts::Apply(const MailFeatures& features, bool spam, const Step& step,
-                    Direction direction) {
+void Experts::Apply(const MailFeatures& features, bool spam, const Step& step, Direction direction,
+                    uint64_t age) {
   uint64_t& messages = messages_[spam ? 1 : 0];
   messages = std::max<int64_t>(0, static_cast<int64_t>(messages) + static_cast<int>(direction));
+  // Counts are taken without this message, so that both directions agree.
+  const int own = direction == Direction::kTake ? 1 : 0;
+  const float fading =
+      kFading * static_cast<float>(age) / static_cast<float>(messages_[0] + messages_[1] + 1 - own);
   const auto count = spam ? &Cell::spam : &Cell::ham;
   for (size_t view = 0; view < kViews; ++view) {
     const std::span<const uint32_t> indices = features.view(view);
@@ -144,7 +150,10 @@ void Experts::Apply(const MailFeatures& features, bool spam, const Step& step,
     const float ratio_step = step.ratio[view] * value * kWeightUnits;
     for (const uint32_t index : indices) {
       Move(cells_[index].*count, 1, direction);
-      Move(cells_[index].ratio_weight, ratio_step, direction);
+      Move(cells_[index].ratio_weight,
+           ratio_step /
+               (1 + fading * static_cast<float>(std::max<int64_t>(0, frequency(index) - own))),
+           direction);
     }
     if (step.arow[view] == 0) continue;
     const float arow_step = step.arow[view] * value * kWeightUnits;

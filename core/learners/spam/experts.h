@@ -38,9 +38,11 @@ class Experts {
 
   // The step that brings `opinions` of a message to its label, scaled by `weight`.
   Step Plan(const MailFeatures& features, const Opinions& opinions, bool spam, float weight) const;
-  // Taking a step back is exact for the counts and u. For w it is exact where no later step has
-  // touched the feature, and otherwise takes back less, as those steps have made up for it.
-  void Apply(const MailFeatures& features, bool spam, const Step& step, Direction direction);
+  // `age` is the number of messages learned since the step. Those have partly made up for it on
+  // the features that they share, so there an old step counts for less. The two directions are
+  // exact inverses at any age.
+  void Apply(const MailFeatures& features, bool spam, const Step& step, Direction direction,
+             uint64_t age);
 
   uint64_t messages(bool spam) const { return messages_[spam ? 1 : 0]; }
   // The messages that had a feature.

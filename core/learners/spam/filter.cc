@@ -174,6 +174,7 @@ void SpamFilter::Rehearse(bool spam, bool in_long_run) {
   latest_.rehearsed = *number;
   latest_.was_one_sided = std::exchange(example.one_sided, false);
   latest_.earlier_lesson = lesson;
+  // In full, however old, or the steps of a rare label would pile up.
   shared_.Apply(example.features, spam, lesson, Direction::kTakeBack);
   lesson = shared_.Plan(example.features, shared_.experts().Read(example.features), spam, 1, true);
   shared_.Apply(example.features, spam, lesson, Direction::kTake);
@@ -204,7 +205,9 @@ void SpamFilter::Undo(uint64_t number, const MailFeatures& given) {
     UndoLatestRehearsal();
     pace_ = latest_.pace;
   }
-  if (record.shared) shared_.Apply(features, record.spam, record.lesson, Direction::kTakeBack);
+  if (record.shared)
+    shared_.Apply(features, record.spam, record.lesson, Direction::kTakeBack,
+                  ledger_.next() - 1 - number);
   ledger_.Remove(number);
   latest_ = {};
   shared_.Settle();

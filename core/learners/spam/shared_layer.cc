@@ -46,8 +46,9 @@ Lesson SharedLayer::Plan(const MailFeatures& features, const Experts::Opinions& 
 }
 
 void SharedLayer::Apply(const MailFeatures& features, bool spam, const Lesson& lesson,
-                        Direction direction) {
-  experts_.Apply(features, spam, lesson.experts, direction);
+                        Direction direction, uint64_t age) {
+  experts_.Apply(features, spam, lesson.experts, direction, age);
+
   mixer_.Apply(lesson.mixer, direction);
   if (lesson.counted != 0) threshold_.Count(spam, lesson.score, direction);
 }

@@ -36,7 +36,9 @@ class SharedLayer {
   // `typical` says that the message is a fair sample of the mail, not chosen for being a mistake.
   Lesson Plan(const MailFeatures& features, const Experts::Opinions& opinions, bool spam,
               float weight, bool typical) const;
-  void Apply(const MailFeatures& features, bool spam, const Lesson& lesson, Direction direction);
+  // `age` is as in Experts::Apply.
+  void Apply(const MailFeatures& features, bool spam, const Lesson& lesson, Direction direction,
+             uint64_t age = 0);
   // Keeps what the experts learned from an old message, but lets calibration move on.
   void Retire(bool spam, const Lesson& lesson);
   // Call after a series of the two above.

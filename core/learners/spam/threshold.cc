@@ -8,6 +8,7 @@ namespace {
 
 constexpr double kBinWidth = 1.0 / 8;
 constexpr double kEnoughFalsePositives = 10;
+constexpr double kNegligibleSpam = 0.001;
 constexpr size_t kDegreesOfNormal = 1000;
 
 double LowerEdge(size_t bin) { return static_cast<double>(bin) * kBinWidth - kLargestScore; }
@@ -71,14 +72,18 @@ double Threshold::Compute() const {
     if (allowed < 0) break;
   }
   size_t lowest_spam = 0;
-  for (double allowed = rate_ * spam.count; lowest_spam < kBins; ++lowest_spam) {
+  for (double allowed = kNegligibleSpam * spam.count; lowest_spam < kBins; ++lowest_spam) {
     allowed -= spam_[lowest_spam];
     if (allowed < 0) break;
   }
+  // Neither bound claims a rarer event than so many ham messages could show.
+  const double rarity = std::log(ham.count + 1);
+  const double deviations = std::min(deviations_, std::sqrt(2 * rarity));
+  const double most = std::max(spam.mean, std::min(rarity, -std::log(rate_)));
   const double least = rate_ * ham.count >= kEnoughFalsePositives
                            ? std::min(0.0, LowerEdge(lowest_spam))
-                           : std::max(0.0, ham.mean + deviations_ * ham.deviation);
-  return std::min(std::max(LowerEdge(bin), least), std::max(spam.mean, -std::log(rate_)));
+                           : std::max(0.0, ham.mean + deviations * ham.deviation);
+  return std::min(std::max(LowerEdge(bin), least), most);
 }
 
 }  // namespace learnd

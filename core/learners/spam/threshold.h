@@ -14,11 +14,11 @@ inline constexpr double kLargestScore = 32;
 // learned. It is the quantile of ham that meets the target rate of false positives, with these
 // exceptions:
 //   - ham counts only as far as its label is trusted;
-//   - until ten false positives are expected, it is at least 0 and at least the same quantile of a
-//     normal distribution fitted to the ham;
+//   - until ten false positives are expected, it is at least 0, and at least what a normal
+//     distribution fitted to the ham gives;
 //   - it is below 0 only where that catches spam;
-//   - it is not above both the mean of spam and the odds of the target, so that some mistakes
-//     always come to light.
+//   - it is above the mean of spam only as far as the number of ham justifies, so that a filter
+//     that has seen little ham still makes the mistakes from which it can learn.
 class Threshold {
  public:
   explicit Threshold(double false_positive_rate);

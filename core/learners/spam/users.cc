@@ -1,9 +1,9 @@
 #include "core/learners/spam/users.h"
 
 #include <bit>
+#include <cstring>
 
 #include "core/features/text.h"
-#include "core/math/loss.h"
 
 namespace learnd {
 namespace {
@@ -12,23 +12,33 @@ constexpr float kUnits = 0x1p11;
 constexpr double kDeadZone = 4;
 constexpr double kMargin = 6;
 constexpr double kLargestStep = 30;
+constexpr double kLargestNeedlessDrift = 1;
 constexpr double kShareOfOthers = 0.5;
 
-// Calls visit(cell, value) for each feature, and returns the length of the vector of values. A
-// value is the feature's inverse document frequency, in whole bits, with a sign that makes
-// collisions cancel.
+struct Size {
+  float length = 0;
+  float commonness = 0;  // The cosine with an average message.
+};
+
+// Calls visit(cell, value) for each feature, and measures the vector of values. A value is the
+// feature's inverse document frequency, in whole bits, with a sign that makes collisions cancel.
 template <class Visit>
-float ForEachValue(const MailFeatures& features, const Experts& experts, const Visit& visit) {
-  const int most = std::bit_width(experts.messages(false) + experts.messages(true) + 1);
-  int64_t squares = 0;
+Size ForEachValue(const MailFeatures& features, const Experts& experts, const Visit& visit) {
+  const uint64_t messages = experts.messages(false) + experts.messages(true) + 1;
+  const int most = std::bit_width(messages);
+  int64_t squares = 1;
+  int64_t shared = 0;
   for (const uint32_t index : features.indices) {
-    const int rarity = std::max<int>(0, most - std::bit_width<uint64_t>(experts.frequency(index)));
+    const int64_t frequency = experts.frequency(index);
+    const int64_t rarity = std::max<int>(0, most - std::bit_width<uint64_t>(frequency));
     const uint32_t hash = index * 0x9E3779B1;
     visit(hash >> (32 - std::countr_zero(PersonalLayer::kCells)),
           index % 2 == 0 ? rarity : -rarity);
-    squares += static_cast<int64_t>(rarity) * rarity;
+    squares += rarity * rarity;
+    shared += rarity * rarity * std::max<int64_t>(0, frequency - 1);
   }
-  return std::sqrt(static_cast<float>(std::max<int64_t>(1, squares)));
+  const auto total = static_cast<float>(squares);
+  return {std::sqrt(total), static_cast<float>(shared) / (total * static_cast<float>(messages))};
 }
 
 }  // namespace
@@ -39,28 +49,38 @@ UserId IdOfUser(absl::string_view name) {
 
 double PersonalLayer::Sum(const MailFeatures& features, const Experts& experts) const {
   int64_t sum = 0;
-  const float length = ForEachValue(
-      features, experts, [&](size_t cell, int64_t value) { sum += cells_[cell] * value; });
-  return static_cast<double>(sum) / (length * kUnits);
+  const Size size = ForEachValue(features, experts,
+                                 [&](size_t cell, int64_t value) { sum += cells_[cell] * value; });
+  return static_cast<double>(sum) / (size.length * kUnits);
+}
+
+// Wider on the side that most of the user's feedback is on.
+double PersonalLayer::DeadZone(bool spam) const {
+  return kDeadZone + std::max(0.0, spam ? drift_ : -drift_);
 }
 
 double PersonalLayer::Score(const MailFeatures& features, const Experts& experts) const {
-  return SoftThreshold(Sum(features, experts), kDeadZone);
+  const double sum = Sum(features, experts);
+  return sum - std::clamp(sum, -DeadZone(false), DeadZone(true));
 }
 
 float PersonalLayer::Plan(const MailFeatures& features, const Experts& experts, bool spam,
                           double margin) const {
   const double label = spam ? 1 : -1;
-  const double wanted = kDeadZone + kMargin + std::max(0.0, -label * margin);
-  return static_cast<float>(label *
-                            std::clamp(wanted - label * Sum(features, experts), 0.0, kLargestStep));
+  // Agreeing with the shared verdict is no reason to lean still further to one side.
+  const double sum = label * Sum(features, experts);
+  if (label * margin > 0 && sum > -kDeadZone && label * drift_ > kLargestNeedlessDrift) return 0;
+  const double wanted = DeadZone(spam) + kMargin + std::max(0.0, -label * margin);
+  return static_cast<float>(label * std::clamp(wanted - sum, 0.0, kLargestStep));
 }
 
 void PersonalLayer::Apply(const MailFeatures& features, const Experts& experts, float step,
                           Direction direction) {
   if (step == 0) return;
-  const float scale = step * kUnits / ForEachValue(features, experts, [](size_t, int) {});
-  ForEachValue(features, experts, [&](size_t cell, int value) {
+  const Size size = ForEachValue(features, experts, [](size_t /*cell*/, int64_t /*value*/) {});
+  Move(drift_, double{step * size.commonness}, direction);
+  const float scale = step * kUnits / size.length;
+  ForEachValue(features, experts, [&](size_t cell, int64_t value) {
     Move(cells_[cell], scale * static_cast<float>(value), direction);
   });
 }
@@ -75,17 +95,19 @@ bool Influence::Affords(double cost, double all_spent) {
 absl::Status Users::Load(const StateReader& state) {
   ASSIGN_OR_RETURN(const auto ids, state.Array<uint64_t>("ids"));
   ASSIGN_OR_RETURN(const auto records, state.Array<uint64_t>("records", 2 * ids.size()));
-  ASSIGN_OR_RETURN(const auto influence, state.Array<double>("influence", 4 * ids.size()));
+  ASSIGN_OR_RETURN(const auto numbers_of_all, state.Array<double>("numbers", 5 * ids.size()));
+  if (!AreModerate(numbers_of_all)) return state.Damaged("a user has a number that is not finite");
   if (ids.size() > most_) return state.Damaged("it has too many users");
   for (size_t i = 0; i < ids.size(); ++i) {
     ASSIGN_OR_RETURN(const auto layer,
                      state.Array<uint8_t>(absl::StrCat("layer", i), 2 * PersonalLayer::kCells));
-    const double* numbers = &influence[4 * i];
+    const double* numbers = &numbers_of_all[5 * i];
     User& user = users_[ids[i]];
     user.influence = {numbers[0], numbers[1], numbers[2], numbers[3]};
     user.first_record = records[2 * i];
     user.last_record = records[2 * i + 1];
-    std::ranges::copy(layer, user.layer.bytes().begin());
+    user.layer.drift_ = numbers[4];
+    std::memcpy(user.layer.cells_.data(), layer.data(), layer.size());
   }
   return absl::OkStatus();
 }
@@ -93,17 +115,18 @@ absl::Status Users::Load(const StateReader& state) {
 void Users::Save(StateWriter state) const {
   std::vector<uint64_t> ids;
   std::vector<uint64_t> records;
-  std::vector<double> influence;
+  std::vector<double> numbers;
   for (const auto& [id, user] : users_) {
-    state.Array(absl::StrCat("layer", ids.size()), user.layer.bytes());
+    const auto* cells = reinterpret_cast<const uint8_t*>(user.layer.cells_.data());
+    state.Array(absl::StrCat("layer", ids.size()), std::span(cells, 2 * PersonalLayer::kCells));
     ids.push_back(id);
     records.insert(records.end(), {user.first_record, user.last_record});
     const auto& [credit, others_spent, spent, messages] = user.influence;
-    influence.insert(influence.end(), {credit, others_spent, spent, messages});
+    numbers.insert(numbers.end(), {credit, others_spent, spent, messages, user.layer.drift_});
   }
   state.Array("ids", ids);
   state.Array("records", records);
-  state.Array("influence", influence);
+  state.Array("numbers", numbers);
 }
 
 const User* Users::Find(UserId id) const {

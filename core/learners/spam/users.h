@@ -15,6 +15,8 @@ UserId IdOfUser(absl::string_view name);
 // What one user's feedback adds to the shared score, for that user alone: a small linear model
 // on the message's features, weighted by their rarity. Slight resemblances count for nothing.
 class PersonalLayer {
+  friend class Users;
+
  public:
   static constexpr size_t kCells = 1 << 14;
 
@@ -25,13 +27,12 @@ class PersonalLayer {
   // Taking a step back is exact if `experts` is as it was.
   void Apply(const MailFeatures& features, const Experts& experts, float step, Direction direction);
 
-  std::span<uint8_t> bytes() { return {reinterpret_cast<uint8_t*>(cells_.data()), 2 * kCells}; }
-  std::span<const uint8_t> bytes() const { return const_cast<PersonalLayer*>(this)->bytes(); }
-
  private:
+  double DeadZone(bool spam) const;
   double Sum(const MailFeatures& features, const Experts& experts) const;
 
   std::vector<int16_t> cells_ = std::vector<int16_t>(kCells);
+  double drift_ = 0;  // What the steps add to the sum of an unrelated message, on average.
 };
 
 // How far one user may still move the shared layer. The unit is about one message's worth of a
