@@ -95,7 +95,9 @@ class Site:
 
     def shell(self, script):
         # Daemons keep their output open, so it goes to a file.
-        self.run("sh", "-ec", f"cd {ROOT}; (\n{script}\n) >/var/log/out 2>&1 || ! cat /var/log/out")
+        script = f"exec >/var/log/out 2>&1; cd {ROOT}\n{script}"
+        done = run(*self.enter, "sh", "-ec", script, check=False)
+        assert done.returncode == 0, (self.root / "var/log/out").read_text()
 
     def imap(self, mailbox, command):
         url = f"imap://127.0.0.1/{mailbox}"
