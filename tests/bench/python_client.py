@@ -72,7 +72,7 @@ def measure(scratch: Path) -> Iterator[Result]:
                     partial(learnctl, "predict", "m", path),
                 )
             )
-            yield Result(f"Python predict, {rows:,} rows", ours_ms, "learnctl", theirs_ms, "ms")
+            yield Result(f"Python predict, rows: {rows:,}", ours_ms, "learnctl", theirs_ms, "ms")
 
 
 def python_client(scratch: Path) -> Iterator[Result]:

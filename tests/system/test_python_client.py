@@ -5,6 +5,7 @@ import importlib
 import io
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,9 @@ def test_the_type_of_a_column_does_not_change_the_answer(client):
     for changed in (
         frame.convert_dtypes(),
         frame.astype(object),
+        frame.assign(
+            town=" " + frame["town"].str.normalize("NFD"), member=frame["member"].map(str)
+        ),
         frame.astype({name: "category" for name in ("town", "member", "visits", "shop")}),
         frame.astype({"visits": np.uint8, "shop": str, "day": str}),
         frame.assign(visits=frame["visits"].map(decimal.Decimal), town=frame["town"].fillna("")),
@@ -188,6 +192,14 @@ def test_errors_name_their_cause(learnd, client, server):
     with pytest.raises(learnd.LearndError) as raised:
         client.predict("m", frame)
     assert raised.value.code == "UNAVAILABLE"
+
+
+def test_no_call_fails_as_the_server_renews_connections(learnd, start_server):
+    frame = customers(20)
+    with learnd.Client(start_server("--connection-seconds", "0.01").address) as client:
+        client.train("m", frame, target="left")
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(lambda _: len(client.predict("m", frame)), range(2000))) == {20}
 
 
 def test_tls_and_tokens(learnd, start_server, tmp_path, monkeypatch):

@@ -76,8 +76,9 @@ class Connection:
 
         options: dict[str, object] = {
             "grpc.max_receive_message_length": -1,
-            # Retries would keep a copy of what each stream sends.
-            "grpc.enable_retries": 0,
+            # gRPC sends a call again if it crosses the server's closing of an old connection, and
+            # so was never seen; but only if what it has sent fits here.
+            "grpc.per_rpc_retry_buffer_size": 4 << 20,
             "grpc.enable_http_proxy": int(not loopback),
         }
         if server_name:

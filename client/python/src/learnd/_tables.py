@@ -1,6 +1,7 @@
 """Between DataFrames and the API's tables."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -24,7 +25,8 @@ _LARGEST_EXACT_INTEGER = 2**53
 def _word(value: object) -> str:
     """A value as the server or learnctl would spell it."""
     if isinstance(value, str):
-        return value
+        word = unicodedata.normalize("NFC", value.strip(" \t\N{NO-BREAK SPACE}"))
+        return word.lower() if len(word) < 6 and word.lower() in ("true", "false") else word
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e15:
