@@ -1,5 +1,7 @@
 #include "server/rpc/learning_calls.h"
 
+#include <google/protobuf/arena.h>
+
 #include "proto/table_codec.h"
 #include "server/app/names.h"
 #include "server/rpc/messages.h"
@@ -8,6 +10,9 @@
 namespace learnd {
 namespace {
 
+using google::protobuf::Arena;
+
+// A request and its reply, which for a few rows need no memory but this.
 class PredictExchange {
  public:
   v1::PredictRequest& request() { return request_; }
@@ -28,7 +33,7 @@ class PredictExchange {
     ASSIGN_OR_RETURN(const Prediction prediction,
                      Predict(app, *model, *rows,
                              {request_.min_position(), request_.interval(), request_.explain()}));
-    auto& reply = arena_.Make<v1::PredictResponse>();
+    auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
     Encode(prediction.state, *reply.mutable_state());
     const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;
     encode(prediction.table, *reply.mutable_table());
@@ -36,8 +41,9 @@ class PredictExchange {
   }
 
  private:
-  ExchangeArena arena_;
-  v1::PredictRequest& request_ = arena_.Make<v1::PredictRequest>();
+  alignas(8) char first_block_[16 << 10];
+  Arena arena_{first_block_, sizeof(first_block_)};
+  v1::PredictRequest& request_ = *Arena::CreateMessage<v1::PredictRequest>(&arena_);
 };
 
 class StreamPredictCall final : public PipelinedCall {

@@ -15,9 +15,26 @@ using Bytes = MethodTable::Bytes;
 using Call = MethodTable::Call;
 using Context = MethodTable::Context;
 
+// Building the many parts of these messages takes longer than filling them, so a thread keeps
+// them for its next call. They keep their memory too, and so are dropped once they have seen this.
+constexpr size_t kMostBytesBeforeRenewal = 64 << 10;
+
+struct KeptMessages {
+  inference::ModelInferRequest request;
+  inference::ModelInferResponse response;
+  size_t bytes_seen = 0;
+};
+
+// Lives on one thread.
 class InferExchange {
  public:
+  InferExchange() : kept_(spare_ ? std::move(spare_) : std::make_unique<KeptMessages>()) {}
+  ~InferExchange() {
+    if (kept_->bytes_seen <= kMostBytesBeforeRenewal) spare_ = std::move(kept_);
+  }
+
   absl::Status Read(Call call, Bytes& bytes) {
+    kept_->bytes_seen += bytes.Length();
     RETURN_IF_ERROR(Parse(bytes, request_));
     ASSIGN_OR_RETURN(ref_,
                      AllowedRef(call.caller, request_.model_name(), request_.model_version()));
@@ -33,14 +50,19 @@ class InferExchange {
     if (model == nullptr) {
       ASSIGN_OR_RETURN(model, LoadModel(app, ref_, options_.min_position));
     }
-    auto& response = arena_.Make<inference::ModelInferResponse>();
-    RETURN_IF_ERROR(Infer(app, *model, options_, request_, response));
-    return Serialize(response);
+    inference::ModelInferResponse& response = kept_->response;
+    response.Clear();
+    const absl::Status status = Infer(app, *model, options_, request_, response);
+    Bytes reply = Serialize(response);
+    kept_->bytes_seen += reply.Length();
+    if (!status.ok()) return status;
+    return reply;
   }
 
  private:
-  ExchangeArena arena_;
-  inference::ModelInferRequest& request_ = arena_.Make<inference::ModelInferRequest>();
+  static inline thread_local std::unique_ptr<KeptMessages> spare_;
+  std::unique_ptr<KeptMessages> kept_;
+  inference::ModelInferRequest& request_ = kept_->request;
   std::string ref_;
   PredictOptions options_;
 };

@@ -1,26 +1,11 @@
 #pragma once
 
-#include <google/protobuf/arena.h>
-
 #include "server/app/app.h"
 #include "server/rpc/calls.h"
 
 // How a unary prediction is answered, in either protocol.
 
 namespace learnd {
-
-// Memory for a request and its reply, which for a few rows need no other.
-class ExchangeArena {
- public:
-  template <class Message>
-  Message& Make() {
-    return *google::protobuf::Arena::CreateMessage<Message>(&arena_);
-  }
-
- private:
-  alignas(8) char first_block_[32 << 10];
-  google::protobuf::Arena arena_{first_block_, sizeof(first_block_)};
-};
 
 // Answers on gRPC's thread if the request is small and its model is at hand, and else on the pool.
 // An Exchange has:
