@@ -11,7 +11,7 @@ declare -A groups=(
     libssl-dev libpq-dev libgmime-3.0-dev libxml2-dev libasio-dev zlib1g-dev
     libgtest-dev libgmock-dev"
   [test]="postgresql curl xz-utils"
-  [system]="buildah debootstrap git iproute2 openssl systemd
+  [system]="buildah debootstrap git graphviz iproute2 openssl systemd
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"

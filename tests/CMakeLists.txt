@@ -42,6 +42,8 @@ endif()
 
 add_executable(bench_load bench/load.cc)
 target_link_libraries(bench_load PRIVATE learnd_client learnd_service learnd_inference)
+add_executable(bench_score bench/score.cc)
+target_link_libraries(bench_score PRIVATE learnd_client learnd_core)
 add_executable(bench_read bench/read.cc)
 target_link_libraries(bench_read PRIVATE learnd_client)
 
