@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs missing packages, builds and runs the tests.
 # Usage: tests/run.sh [release|asan|tsan] [--system] [CTEST OPTION]...
-# --system adds the tests in tests/system, which need root and micromamba.
+# --system adds the tests in tests/system, which need root and micromamba. It installs Postfix and
+# Dovecot, which Debian then starts, so use it on a machine that is for testing.
 # Tests on real data read the folder in LEARND_TEST_DATA, and are skipped without it.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -77,7 +77,7 @@ dovecot
 
 
 def documented_steps():
-    page = (ROOT / "docs/spam.md").read_text()
+    page = (ROOT / "docs/mail-servers.md").read_text()
     return re.search(r"```sh\n(cd deploy/mail\n.*?)```", page, re.DOTALL)[1]
 
 

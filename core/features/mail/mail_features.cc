@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kViewBits = 2;
 constexpr size_t kGramBytes = 4;
+constexpr uint16_t kLongGap = 0xFFFF;  // In packed form, so far with no index.
 static_assert(kViews == 1 << kViewBits);
 
 // Multiply-shift hashing: the high bits of the product are the good ones.
@@ -34,12 +35,29 @@ size_t ViewOf(const Passage& passage, bool words) {
 
 }  // namespace
 
-std::optional<MailFeatures> MailFeatures::Of(std::vector<uint32_t> indices, int bits) {
-  if (std::ranges::adjacent_find(indices, std::greater_equal()) != indices.end() ||
-      (!indices.empty() && indices.back() >> bits != 0)) {
-    return std::nullopt;
+std::string MailFeatures::Pack() const {
+  std::vector<uint16_t> gaps(indices.size() + (indices.empty() ? 0 : indices.back() / kLongGap));
+  uint16_t* out = gaps.data();
+  for (uint32_t next = 0; const uint32_t index : indices) {
+    for (; index - next >= kLongGap; next += kLongGap) *out++ = kLongGap;
+    *out++ = index - next;
+    next = index + 1;
   }
-  MailFeatures features{std::move(indices)};
+  return {reinterpret_cast<const char*>(gaps.data()), reinterpret_cast<const char*>(out)};
+}
+
+std::optional<MailFeatures> MailFeatures::Unpack(absl::string_view bytes, int bits) {
+  MailFeatures features{std::vector<uint32_t>(bytes.size() / sizeof(uint16_t))};
+  uint32_t* out = features.indices.data();
+  uint64_t next = 0;
+  for (; bytes.size() >= sizeof(uint16_t); bytes.remove_prefix(sizeof(uint16_t))) {
+    uint16_t gap = 0;
+    std::memcpy(&gap, bytes.data(), sizeof(gap));
+    next += gap;
+    if (gap != kLongGap) *out++ = next++;
+  }
+  if (!bytes.empty() || next > uint64_t{1} << bits) return std::nullopt;
+  features.indices.resize(out - features.indices.data());
   for (size_t view = 1; view <= kViews; ++view) {
     features.starts[view] = std::ranges::lower_bound(features.indices, view << (bits - kViewBits)) -
                             features.indices.begin();

@@ -22,8 +22,10 @@ struct MailFeatures {
   std::vector<uint32_t> indices;  // Ascending, which keeps nothing of the order of the text.
   std::array<size_t, kViews + 1> starts{};
 
-  // Nothing unless `indices` ascend and are below 2^bits.
-  static std::optional<MailFeatures> Of(std::vector<uint32_t> indices, int bits);
+  // About two bytes for each index: the gaps between them.
+  std::string Pack() const;
+  // Nothing unless `bytes` are what Pack gives for indices below 2^bits.
+  static std::optional<MailFeatures> Unpack(absl::string_view bytes, int bits);
 
   std::span<const uint32_t> view(size_t number) const {
     return std::span(indices).subspan(starts[number], starts[number + 1] - starts[number]);

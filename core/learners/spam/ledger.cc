@@ -10,12 +10,11 @@ constexpr size_t kWordsPerRecord = 5;
 constexpr size_t kFloatsPerRecord = kLessonFloats + 1;
 constexpr size_t kTypicalExampleBytes = 10'000;
 
-// The bits of a saved record's flags. Above them is the number of its example's features.
+// The bits of a saved record's flags.
 constexpr uint64_t kSpam = 1;
 constexpr uint64_t kShared = 2;
 constexpr uint64_t kHasExample = 4;
 constexpr uint64_t kOneSided = 8;
-constexpr int kFlagBits = 8;
 
 }  // namespace
 
@@ -23,9 +22,9 @@ absl::Status Ledger::Load(const StateReader& state, int bits) {
   ASSIGN_OR_RETURN(const auto words, state.Array<uint64_t>("records"));
   const size_t count = words.size() / kWordsPerRecord;
   ASSIGN_OR_RETURN(const auto steps, state.Array<float>("steps", count * kFloatsPerRecord));
-  ASSIGN_OR_RETURN(const auto indices, state.Array<uint32_t>("features"));
+  ASSIGN_OR_RETURN(const auto examples, state.Texts("examples"));
   if (!AreModerate(steps)) return state.Damaged("a recorded step is not finite");
-  std::span<const uint32_t> unread = indices;
+  auto packed = examples.begin();
   for (size_t i = 0; i < count; ++i) {
     const uint64_t* word = &words[i * kWordsPerRecord];
     const float* step = &steps[i * kFloatsPerRecord];
@@ -35,14 +34,15 @@ absl::Status Ledger::Load(const StateReader& state, int bits) {
     std::copy_n(step + 1, kLessonFloats, lesson.begin());
     const Record record{{word[1], word[2]},     word[3], (flags & kSpam) != 0,
                         (flags & kShared) != 0, step[0], std::bit_cast<Lesson>(lesson)};
-    const size_t size = std::min<size_t>(flags >> kFlagBits, unread.size());
-    std::optional<MailFeatures> features =
-        MailFeatures::Of({unread.begin(), unread.begin() + size}, bits);
-    unread = unread.subspan(size);
-    if (!features || number < next() || number >> 62 != 0 || Find(record.identity, record.user))
+    if (number < next() || number >> 62 != 0 || Find(record.identity, record.user))
       return state.Damaged("its record of feedback is impossible");
     std::optional<Example> example;
-    if ((flags & kHasExample) != 0) example = {*std::move(features), (flags & kOneSided) != 0};
+    if ((flags & kHasExample) != 0) {
+      auto features =
+          packed == examples.end() ? std::nullopt : MailFeatures::Unpack(*packed++, bits);
+      if (!features) return state.Damaged("the features of a message are impossible");
+      example = {*std::move(features), (flags & kOneSided) != 0};
+    }
     Insert(number, record, std::move(example));
   }
   return absl::OkStatus();
@@ -51,7 +51,7 @@ absl::Status Ledger::Load(const StateReader& state, int bits) {
 void Ledger::Save(StateWriter state) const {
   std::vector<uint64_t> words;
   std::vector<float> steps;
-  std::vector<uint32_t> indices;
+  std::vector<std::string> packed;
   words.reserve(size() * kWordsPerRecord);
   steps.reserve(size() * kFloatsPerRecord);
   std::array next_example = {examples_[0].begin(), examples_[1].begin()};
@@ -60,9 +60,8 @@ void Ledger::Save(StateWriter state) const {
     auto& kept = next_example[record.spam];
     if (kept != examples_[record.spam].end() && kept->first == number) {
       const Example& example = (kept++)->second;
-      const std::vector<uint32_t>& features = example.features.indices;
-      flags |= kHasExample | (example.one_sided ? kOneSided : 0) | features.size() << kFlagBits;
-      indices.insert(indices.end(), features.begin(), features.end());
+      flags |= kHasExample | (example.one_sided ? kOneSided : 0);
+      packed.push_back(example.features.Pack());
     }
     words.insert(words.end(), {number, record.identity[0], record.identity[1], record.user, flags});
     const auto lesson = std::bit_cast<LessonFloats>(record.lesson);
@@ -71,7 +70,7 @@ void Ledger::Save(StateWriter state) const {
   }
   state.Array("records", words);
   state.Array("steps", steps);
-  state.Array("features", indices);
+  state.Texts("examples", packed);
 }
 
 std::optional<uint64_t> Ledger::Find(const MailIdentity& identity, UserId user) const {

@@ -1,6 +1,5 @@
 #include "core/learners/spam/spam_model.h"
 
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/data/convert.h"
@@ -31,24 +30,18 @@ FilterOptions OptionsOf(const Parameters& parameters) {
           static_cast<uint64_t>(parameters.Integer("seed"))};
 }
 
-template <class Values>
-std::string BytesOf(const Values& values) {
-  return {reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes()};
+std::string BytesOf(const MailIdentity& identity) {
+  return {reinterpret_cast<const char*>(identity.data()), sizeof(identity)};
 }
 
 // Nothing if the cells are not such as Extract gives.
 std::optional<SpamFilter::Message> ReadMessage(absl::string_view packed, absl::string_view identity,
                                                absl::string_view user, int bits) {
-  SpamFilter::Message message{.user = IdOfUser(user)};
-  if (packed.size() % sizeof(uint32_t) != 0 ||
-      (!identity.empty() && identity.size() != sizeof(MailIdentity)))
+  std::optional<MailFeatures> features = MailFeatures::Unpack(packed, bits);
+  if (!features || (!identity.empty() && identity.size() != sizeof(MailIdentity)))
     return std::nullopt;
-  std::vector<uint32_t> indices(packed.size() / sizeof(uint32_t));
-  std::ranges::copy(packed, reinterpret_cast<char*>(indices.data()));
+  SpamFilter::Message message{.features = *std::move(features), .user = IdOfUser(user)};
   std::ranges::copy(identity, reinterpret_cast<char*>(message.identity.data()));
-  std::optional<MailFeatures> features = MailFeatures::Of(std::move(indices), bits);
-  if (!features) return std::nullopt;
-  message.features = *std::move(features);
   return message;
 }
 
@@ -190,7 +183,7 @@ absl::StatusOr<Table> SpamModel::Extract(const Table& rows) const {
   std::vector<std::string> identities;
   for (size_t row = 0; row < rows.rows(); ++row) {
     const Entity message = SplitMessage(messages.text(row));
-    features.push_back(BytesOf(hasher.Hash(ReadMail(message)).indices));
+    features.push_back(hasher.Hash(ReadMail(message)).Pack());
     identities.push_back(messages.missing(row) ? "" : BytesOf(Identify(message)));
   }
   const Schema& fields = ExtractedFields();

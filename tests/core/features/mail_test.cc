@@ -152,7 +152,7 @@ TEST(Mail, HostileMessagesGiveBoundedFeatures) {
   }
 }
 
-TEST(Mail, DamagedMessagesGiveAscendingFeatures) {
+TEST(Mail, DamagedMessagesGiveFeaturesThatSurvivePacking) {
   const std::string sound =
       "Subject: =?utf-8?B?w6k=?=\nContent-Type: multipart/mixed; boundary=b\n\n--b\n"
       "Content-Type: text/html; charset=utf-16\nContent-Transfer-Encoding: "
@@ -166,7 +166,10 @@ TEST(Mail, DamagedMessagesGiveAscendingFeatures) {
       message[random.Below(message.size())] =
           trial % 2 == 0 ? sound[random.Below(sound.size())] : static_cast<char>(random.Below(256));
     }
-    ASSERT_TRUE(MailFeatures::Of(Features(message), 22)) << message;
+    const MailFeatures features = MailHasher(22).Hash(ReadMail(SplitMessage(message)));
+    const MailFeatures unpacked = MailFeatures::Unpack(features.Pack(), 22).value();
+    ASSERT_TRUE(unpacked.indices == features.indices && unpacked.starts == features.starts)
+        << message;
   }
 }
 
