@@ -51,6 +51,7 @@ class Server:
                 raise RuntimeError(f"the server did not start: {log}")
             log += line
         self.address = ready[1]
+        self.addresses = dict(re.findall(r"(\w+)=(\S+)", log))
         self.pid = process.pid
 
     def command(self, *arguments: object) -> list[str]:
