@@ -26,16 +26,6 @@ from sklearnex import ensemble as onedal
 from tree_data import Halves, generated
 
 THREADS = len(os.sched_getaffinity(0))
-# The peers neither sample nor add noise.
-PLAIN = {
-    "trees": 100,
-    "learning_rate": 0.1,
-    "min_leaf_rows": 20,
-    "l2": 1,
-    "row_fraction": 1,
-    "column_fraction": 1,
-    "split_noise": 0,
-}
 
 
 def put(server: Server, scratch: Path, halves: Halves) -> None:
@@ -119,7 +109,7 @@ def boosting(
                 shrinkage=0.1,
                 min_observations_in_leaf_node=20,
             )
-        recipe = {"learner": "boosted_trees", **PLAIN}
+        recipe = {"learner": "boosted_trees", "trees": 100}
         recipe |= {"max_leaves": leaves, "max_depth": depth}
         metric = "auc" if classes == 2 else "accuracy"
         rounds = 1 if halves[0].size * classes > 5_000_000 else 3

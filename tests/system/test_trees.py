@@ -1,4 +1,4 @@
-"""Imported models agree with the libraries that made them, and Graphviz draws users' text as it is."""
+"""Imported models agree with their libraries, and Graphviz draws users' text as it is."""
 
 import io
 import json

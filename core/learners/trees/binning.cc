@@ -136,7 +136,7 @@ void AddColumns(uint32_t feature, bool categories, std::span<const double> cuts,
 
 void FillBins(std::span<const BinColumn> columns, const FeatureValues& values, size_t begin,
               size_t end, uint8_t* bins, size_t stride) {
-  alignas(64) std::array<double, 256> block;
+  alignas(64) std::array<double, kernels::kSweepRows> block;
   for (size_t first = begin; first < end; first += block.size()) {
     const size_t count = std::min(block.size(), end - first);
     for (size_t c = 0; c < columns.size(); ++c) {
@@ -211,6 +211,33 @@ Test BinnedRows::TestOf(uint32_t column, uint32_t rule, const kernels::BinSet* s
   const size_t cut = rule - kernels::AboveRule(1, test.missing_right);
   test.threshold = cut < cuts.size() ? cuts[cut] : kInfinity;
   return test;
+}
+
+RowPanels::RowPanels(const BinnedRows& rows) {
+  const size_t columns = rows.columns().size();
+  if (columns == 0) return;
+  const size_t count = (columns + kernels::kPanelColumns - 1) / kernels::kPanelColumns;
+  const size_t width = (columns + count - 1) / count;
+  // So that no row lies across two cache lines.
+  const size_t stride = std::bit_ceil(width);
+  BufferWriter<uint8_t> bytes(count * rows.rows() * stride);
+  for (size_t first = 0; first < columns; first += width) {
+    panels_.push_back({bytes.data() + panels_.size() * rows.rows() * stride,
+                       std::min(width, columns - first), stride});
+  }
+  constexpr size_t kBlockRows = 512;
+  const size_t blocks = (rows.rows() + kBlockRows - 1) / kBlockRows;
+  ParallelFor(size() * blocks, [&](size_t task) {
+    const size_t panel = task / blocks;
+    const size_t begin = task % blocks * kBlockRows;
+    const size_t end = std::min(begin + kBlockRows, rows.rows());
+    uint8_t* out = bytes.data() + panel * rows.rows() * stride;
+    for (size_t c = 0; c < panels_[panel].columns; ++c) {
+      const uint8_t* column = rows.bins().column(first_column(panel) + c);
+      for (size_t row = begin, step = stride; row < end; ++row) out[row * step + c] = column[row];
+    }
+  });
+  bytes_ = std::move(bytes).Finish();
 }
 
 }  // namespace learnd::trees

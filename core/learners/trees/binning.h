@@ -4,6 +4,7 @@
 
 #include "core/learners/trees/ensemble.h"
 #include "core/learners/trees/interruption.h"
+#include "core/math/kernels/tree_gradients.h"
 
 // Reduces each value to a byte, for training and for scoring alike.
 
@@ -52,6 +53,25 @@ class BinnedRows {
   size_t rows_ = 0;
   std::vector<BinColumn> columns_;
   Buffer<uint8_t> bins_;
+};
+
+// A second copy of the bins, in which those of a row lie together, in panels of a few columns.
+class RowPanels {
+ public:
+  explicit RowPanels(const BinnedRows& rows);
+
+  size_t size() const { return panels_.size(); }
+  const kernels::Panel& operator[](size_t index) const { return panels_[index]; }
+  size_t first_column(size_t index) const { return index * panels_[0].columns; }
+  // The bin of a row is at the result plus the row times a panel's stride.
+  const uint8_t* column(uint32_t index) const {
+    const auto width = static_cast<uint32_t>(panels_[0].columns);
+    return panels_[index / width].bins + index % width;
+  }
+
+ private:
+  Buffer<uint8_t> bytes_;
+  std::vector<kernels::Panel> panels_;
 };
 
 }  // namespace learnd::trees

@@ -36,31 +36,33 @@ TreeLimits Limits(const Parameters& parameters) {
 
 BoostingOptions ChooseOptions(const BoostingProblem& problem, bool stops_early) {
   const Parameters& parameters = problem.training.parameters;
-  const auto real_or = [&](const char* name, double automatic) {
-    return parameters.IsAuto(name) ? automatic : parameters.Real(name);
+  // Randomness and small steps pay only if the rounds can grow to suit them.
+  const auto real_or = [&](const char* name, double for_fixed_rounds, double for_stopping) {
+    if (!parameters.IsAuto(name)) return parameters.Real(name);
+    return stops_early ? for_stopping : for_fixed_rounds;
   };
   // The penalties are given in the target's units.
   const bool squared = problem.rows.loss == BoostingLoss::kSquared;
   const double unit = squared ? problem.scale : 1;
-  return {.learning_rate = real_or("learning_rate", stops_early ? 0.05 : 0.1),
+  return {.learning_rate = real_or("learning_rate", 0.1, 0.05),
           .limits = Limits(parameters),
           .splitting = {.l1 = parameters.Real("l1") / unit,
                         .l2 = parameters.Real("l2"),
                         .min_gain = parameters.Real("min_gain") / unit / unit,
-                        .min_leaf_rows = parameters.Real("min_leaf_rows"),
-                        .row_fraction = parameters.Real("row_fraction"),
-                        .column_fraction = parameters.Real("column_fraction"),
-                        .split_noise = parameters.Real("split_noise"),
+                        .min_leaf_rows = real_or("min_leaf_rows", 20, 5),
+                        .row_fraction = real_or("row_fraction", 1, 0.8),
+                        .column_fraction = real_or("column_fraction", 1, 0.4),
+                        .split_noise = real_or("split_noise", 0, 10),
                         .keeps_leaf_rows = problem.rows.loss == BoostingLoss::kQuantile}};
 }
 
 // The number of rounds with the least loss over the held-out parts, which may be 0.
 size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& options, size_t most,
-                    Random& random) {
+                    QuickRandom& random) {
   constexpr size_t kRoundsAtOnce = 5;
   const Training& training = problem.training;
   const size_t rows = training.rows.rows();
-  const std::vector<uint8_t> dealt = DealFolds(training, kFolds, random.Below(UINT64_MAX));
+  const std::vector<uint8_t> dealt = DealFolds(training, kFolds, random.Bits());
   const size_t folds = FoldsToTry(rows, kFolds);
   std::deque<Booster> boosters;
   double least = 0;
@@ -69,7 +71,7 @@ size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& optio
     for (size_t row = 0; row < rows; ++row) held_out[row] = dealt[row] == fold ? 1 : 0;
     if (std::ranges::count(held_out, 0) == 0) continue;
     boosters.emplace_back(problem, options, std::move(held_out),
-                          std::max<size_t>(ThreadCount() / folds, 1), random.Below(UINT64_MAX));
+                          std::max<size_t>(ThreadCount() / folds, 1), random.Bits());
     least += boosters.back().HeldOutLoss();
   }
   // Long enough for the scores to move by a few whole steps.
@@ -99,9 +101,9 @@ size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& optio
 }
 
 void FitAllRows(const BoostingProblem& problem, const BoostingOptions& options, size_t rounds,
-                Random& random) {
+                QuickRandom& random) {
   const Training& training = problem.training;
-  Booster booster(problem, options, {}, ThreadCount(), random.Below(UINT64_MAX));
+  Booster booster(problem, options, {}, ThreadCount(), random.Bits());
   Ensemble& ensemble = training.model.ensemble;
   ensemble.starts.assign(booster.starts().begin(), booster.starts().end());
   ensemble.offset = problem.offset;
@@ -138,7 +140,7 @@ absl::Status Grow(const Training& training) {
                                 named == "quantile" ? parameters.Real("quantile") : 0.5);
   const bool stops_early = StopsEarly(parameters) && training.rows.rows() >= 2 * kFolds;
   const BoostingOptions options = ChooseOptions(problem, stops_early);
-  Random random(parameters.Integer("seed"));
+  QuickRandom random(parameters.Integer("seed"));
   size_t rounds = MostRounds(parameters, stops_early);
   if (stops_early) {
     const size_t most = rounds;
@@ -158,7 +160,7 @@ absl::Status Grow(const Training& training) {
 size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t columns, size_t labels) {
   const size_t outputs = labels > 2 ? labels : 1;
   const TreeLimits limits = Limits(parameters);
-  size_t leaves = rows / parameters.Integer("min_leaf_rows") + 1;
+  size_t leaves = rows;
   if (limits.max_leaves > 0) leaves = std::min(leaves, limits.max_leaves);
   if (limits.max_depth > 0 && limits.max_depth < 32) {
     leaves = std::min(leaves, size_t{1} << limits.max_depth);
@@ -200,8 +202,8 @@ TreeMethod Method() {
            MaxLeavesParameter("auto", " auto is 31, or no limit if max_depth is given."),
            {.name = "min_leaf_rows",
             .type = Type::kInteger,
-            .default_value = "20",
-            .help = "The fewest rows in a leaf, as estimated from its share of the Hessian.",
+            .default_value = "auto",
+            .help = "The fewest rows in a leaf, as estimated from its share of the Hessian. auto is 20, or with early stopping 5.",
             .min = 1,
             .max = 1e9},
            {.name = "loss",
@@ -220,19 +222,19 @@ TreeMethod Method() {
             .default_value = "0",
             .help = "By how much a split must reduce the summed loss."},
            {.name = "row_fraction",
-            .default_value = "1",
-            .help = "The share of the rows that each tree is grown on.",
+            .default_value = "auto",
+            .help = "The share of the rows that each tree is grown on. auto is 1, or with early stopping 0.8.",
             .min = 0.001,
             .max = 1},
            {.name = "column_fraction",
-            .default_value = "1",
-            .help = "The share of the features tried at each split.",
+            .default_value = "auto",
+            .help = "The share of the features tried at each split. auto is 1, or with early stopping 0.4.",
             .max = 1},
            {.name = "split_noise",
-            .default_value = "0",
+            .default_value = "auto",
             .help = "Varies the trees, by adding to each feature's gain a random amount up to this "
                     "many times "
-                    "what a split of pure noise gains.",
+                    "what a split of pure noise gains. auto is 0, or with early stopping 10.",
             .max = 1e6}},
       .grow = Grow,
       .estimate_memory = EstimateMemory};

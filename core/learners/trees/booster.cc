@@ -12,7 +12,7 @@ namespace {
 using kernels::BoostingLoss;
 using kernels::kSweepRows;
 
-constexpr size_t kBlockRows = 16 * kSweepRows;
+constexpr size_t kBlockRows = 8 * kSweepRows;
 // In log-odds. Newton's step for a rare label can be far too long.
 constexpr double kLongestStep = 10;
 
@@ -45,6 +45,9 @@ class TreeAdder {
   explicit TreeAdder(const BoostedTree& boosted) : boosted_(boosted) {
     std::vector<uint32_t> leaves;
     if (!PlanSweep(boosted.tree.splits, boosted.tree.root, steps_, leaves)) return;
+    for (const kernels::SweepStep& step : steps_) columns_.push_back(step.column);
+    std::ranges::sort(columns_);
+    columns_.erase(std::ranges::unique(columns_).begin(), columns_.end());
     for (const uint32_t leaf : leaves) by_mark_.push_back(boosted.values[leaf - kLeaf]);
   }
 
@@ -52,6 +55,12 @@ class TreeAdder {
   void Add(kernels::BinColumns bins, float* scores) const {
     const GrownTree& tree = boosted_.tree;
     if (!by_mark_.empty()) {
+      // A sweep hops among more columns than the processor would follow by itself.
+      for (const uint32_t column : columns_) {
+        for (size_t row = 0; row < kSweepRows; row += 64) {
+          __builtin_prefetch(bins.column(column) + row);
+        }
+      }
       alignas(64) std::array<uint8_t, kSweepRows> marks;
       kernels::Sweep(steps_, tree.sets.data(), bins, marks.data());
       return kernels::AddByMark<float>(marks.data(), by_mark_, scores);
@@ -67,6 +76,7 @@ class TreeAdder {
  private:
   const BoostedTree& boosted_;
   std::vector<kernels::SweepStep> steps_;
+  std::vector<uint32_t> columns_;
   std::vector<float> by_mark_;
 };
 
@@ -163,7 +173,7 @@ void Booster::FindStarts() {
 
 std::vector<BoostedTree> Booster::Round() {
   std::vector<uint64_t> seeds(rows_.outputs);
-  for (uint64_t& seed : seeds) seed = random_.Below(UINT64_MAX);
+  for (uint64_t& seed : seeds) seed = random_.Bits();
   std::vector<BoostedTree> trees(rows_.outputs);
   ShareOut(trees.size(), splitters_.size(), [&](size_t worker, size_t output) {
     if (problem_.training.interruption.Happened()) {
@@ -211,8 +221,8 @@ void Booster::Advance(std::span<const BoostedTree> trees) {
   ForEach(blocks, threads_ > 1, [&](size_t block) {
     const size_t begin = block * kBlockRows;
     const size_t end = std::min(begin + kBlockRows, rows);
-    for (size_t k = 0; k < adders.size(); ++k) {
-      for (size_t row = begin; row < end; row += kSweepRows) {
+    for (size_t row = begin; row < end; row += kSweepRows) {
+      for (size_t k = 0; k < adders.size(); ++k) {
         adders[k].Add(problem_.training.rows.bins().From(row),
                       scores_.data() + k * rows_.stride + row);
       }

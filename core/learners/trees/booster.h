@@ -60,7 +60,7 @@ class Booster {
   const std::vector<uint8_t> held_out_;
   std::vector<uint32_t> held_out_rows_;
   const size_t threads_;
-  Random random_;
+  QuickRandom random_;
   BufferWriter<float> scores_;
   BufferWriter<float> gradients_;
   BufferWriter<float> hessians_;

@@ -33,11 +33,11 @@ double ColumnFraction(const Training& training) {
 BaggedTree GrowBaggedTree(const Training& training, ImpuritySplitter& splitter, uint64_t seed) {
   const Parameters& parameters = training.parameters;
   const size_t rows = training.rows.rows();
-  Random random(seed);
+  QuickRandom random(seed);
   std::vector<uint8_t> repeats(rows);
   const double draws = std::ceil(parameters.Real("row_fraction") * static_cast<double>(rows));
   for (auto left = static_cast<size_t>(draws); left > 0; --left) ++repeats[random.Below(rows)];
-  splitter.Reset(repeats, random.Below(UINT64_MAX));
+  splitter.Reset(repeats, random.Bits());
 
   BaggedTree bagged;
   bagged.tree = GrowTree(splitter,
@@ -132,7 +132,7 @@ Errors OutOfBagErrors(const Training& training, std::span<const BaggedTree> fore
 }
 
 void NoteOutOfBagError(const Training& training, std::span<const BaggedTree> forest) {
-  constexpr size_t kBlockRows = 4096;
+  constexpr size_t kBlockRows = 2048;
   const size_t rows = training.rows.rows();
   std::vector<Errors> blocks((rows + kBlockRows - 1) / kBlockRows);
   ParallelFor(blocks.size(), [&](size_t block) {
@@ -154,19 +154,21 @@ absl::Status Grow(const Training& training) {
   options.column_fraction = ColumnFraction(training);
   std::vector<BaggedTree> forest(training.parameters.Integer("trees"));
   std::vector<uint64_t> seeds(forest.size());
-  Random random(training.parameters.Integer("seed"));
-  for (uint64_t& seed : seeds) seed = random.Below(UINT64_MAX);
+  QuickRandom random(training.parameters.Integer("seed"));
+  for (uint64_t& seed : seeds) seed = random.Bits();
   std::vector<std::optional<ImpuritySplitter>> splitters(ThreadCount());
+  std::unique_ptr<RowPanels> panels = ImpuritySplitter::PanelsFor(training.rows);
   std::atomic<size_t> done = 0;
   ShareOut(forest.size(), splitters.size(), [&](size_t worker, size_t index) {
     if (training.interruption.Happened()) return;
     if (!splitters[worker]) {
-      splitters[worker].emplace(training.rows, training.targets, options, training.interruption);
+      splitters[worker].emplace(training.rows, panels.get(), training.targets, options, training.interruption);
     }
     forest[index] = GrowBaggedTree(training, *splitters[worker], seeds[index]);
     training.context.ReportProgress("growing trees", static_cast<double>(++done) / forest.size());
   });
   splitters.clear();
+  panels.reset();
   Collect(training, forest);
   RETURN_IF_ERROR(training.interruption.status());
   training.context.ReportProgress("finding the out-of-bag error", 0);
@@ -174,7 +176,7 @@ absl::Status Grow(const Training& training) {
   return absl::OkStatus();
 }
 
-size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t /*columns*/,
+size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t columns,
                       size_t labels) {
   // Amounts end with a leaf for each row drawn; labels, if they can be learned, with far fewer.
   size_t leaves =
@@ -184,7 +186,7 @@ size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t /*column
     leaves = std::min(leaves, size_t{1} << depth);
   }
   constexpr size_t kLeafBytes = 110;
-  return ThreadCount() * rows * 40 + parameters.Integer("trees") * (leaves * kLeafBytes + rows / 8);
+  return rows * (columns + ThreadCount() * 32) + parameters.Integer("trees") * (leaves * kLeafBytes + rows / 8);
 }
 
 TreeMethod Method() {

@@ -40,33 +40,6 @@ size_t CountShards(size_t rows, size_t panels, size_t threads) {
 
 }  // namespace
 
-RowPanels::RowPanels(const BinnedRows& rows) {
-  const size_t columns = rows.columns().size();
-  if (columns == 0) return;
-  const size_t count = (columns + kernels::kPanelColumns - 1) / kernels::kPanelColumns;
-  const size_t width = (columns + count - 1) / count;
-  // So that no row lies across two cache lines.
-  const size_t stride = std::bit_ceil(width);
-  BufferWriter<uint8_t> bytes(count * rows.rows() * stride);
-  for (size_t first = 0; first < columns; first += width) {
-    panels_.push_back({bytes.data() + panels_.size() * rows.rows() * stride,
-                       std::min(width, columns - first), stride});
-  }
-  constexpr size_t kBlockRows = 512;
-  const size_t blocks = (rows.rows() + kBlockRows - 1) / kBlockRows;
-  ParallelFor(size() * blocks, [&](size_t task) {
-    const size_t panel = task / blocks;
-    const size_t begin = task % blocks * kBlockRows;
-    const size_t end = std::min(begin + kBlockRows, rows.rows());
-    uint8_t* out = bytes.data() + panel * rows.rows() * stride;
-    for (size_t c = 0; c < panels_[panel].columns; ++c) {
-      const uint8_t* column = rows.bins().column(first_column(panel) + c);
-      for (size_t row = begin, step = stride; row < end; ++row) out[row * step + c] = column[row];
-    }
-  });
-  bytes_ = std::move(bytes).Finish();
-}
-
 GradientSplitter::GradientSplitter(const BinnedRows& rows, const RowPanels& panels,
                                    GradientOptions options, size_t threads,
                                    const Interruption& interruption)
@@ -99,12 +72,12 @@ void GradientSplitter::Release(uint32_t node) {
 void GradientSplitter::Reset(const float* gradients, const float* hessians,
                              kernels::GradientSizes sizes, const uint8_t* left_out, uint64_t seed) {
   for (size_t node = 0; node < nodes_.size(); ++node) Release(node);
-  random_ = Random(seed);
+  random_ = QuickRandom(seed);
   gradient_scale_ = ScaleFor(sizes.gradients);
   hessian_scale_ = ScaleFor(sizes.hessians);
   dispersion_ = sizes.hessians > 0 ? sizes.squares / sizes.hessians : 0;
-  const uint32_t rounding_seed = random_.Below(UINT32_MAX);
-  const uint32_t sampling_seed = random_.Below(UINT32_MAX);
+  const uint32_t rounding_seed = random_.Bits();
+  const uint32_t sampling_seed = random_.Bits();
   segments_.resize(shards_);
   ParallelFor(shards_, [&](size_t shard) {
     const size_t begin = shard * binned_.rows() / shards_;
@@ -145,7 +118,7 @@ std::array<Cut, 2> GradientSplitter::Divide(uint32_t node, const Cut& cut, uint3
     ForEach(shards_, 2 * parent.rows > kWorkToShare, [&](size_t shard) {
       const std::span<uint32_t> rows = Segment(node, shard);
       const size_t count = Partition(rows, scratch_.data() + (rows.data() - rows_.data()),
-                                     binned_.bins(), cut, std::identity());
+                                     binned_.bins(), cut);
       Segment(left, shard) = rows.first(count);
       Segment(left + 1, shard) = rows.subspan(count);
     });

@@ -4,23 +4,9 @@
 
 #include "core/learners/trees/grower.h"
 #include "core/math/kernels/tree_gradients.h"
-#include "core/math/random.h"
+#include "core/learners/trees/quick_random.h"
 
 namespace learnd::trees {
-
-// A second copy of the bins, in which those of a row lie together, in panels of a few columns.
-class RowPanels {
- public:
-  explicit RowPanels(const BinnedRows& rows);
-
-  size_t size() const { return panels_.size(); }
-  const kernels::Panel& operator[](size_t index) const { return panels_[index]; }
-  size_t first_column(size_t index) const { return index * panels_[0].columns; }
-
- private:
-  Buffer<uint8_t> bytes_;
-  std::vector<kernels::Panel> panels_;
-};
 
 struct GradientOptions {
   double l1 = 0;
@@ -104,7 +90,7 @@ class GradientSplitter final : public Splitter {
   const size_t threads_;
   const size_t shards_;
   size_t total_bins_ = 0;
-  Random random_{0};
+  QuickRandom random_{0};
   double gradient_scale_ = 1;
   double hessian_scale_ = 1;
   double dispersion_ = 0;  // What a split of pure noise gains on average.

@@ -1,5 +1,6 @@
 #include "core/learners/trees/grower.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "core/math/parallel.h"

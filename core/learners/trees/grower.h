@@ -1,11 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "core/learners/trees/binning.h"
+#include "core/math/kernels/tree_partition.h"
 
 // The one tree builder. What makes a good split is left to a Splitter.
 //
@@ -70,35 +70,10 @@ void AppendTree(const GrownTree& tree, absl::FunctionRef<uint32_t(size_t split)>
                 absl::FunctionRef<uint32_t(uint32_t node, size_t depth)> leaf_of,
                 Ensemble& ensemble);
 
-// Moves the items that go left to the front, keeping the order on both sides, and counts them.
-template <class Item, class GoesRight>
-size_t Partition(std::span<Item> items, Item* scratch, const GoesRight& goes_right) {
-  size_t left = 0;
-  size_t right = 0;
-  for (const Item item : items) {
-    // Both are written, because the processor could not predict a branch.
-    const size_t side = goes_right(item);
-    items[left] = item;
-    scratch[right] = item;
-    left += 1 - side;
-    right += side;
-  }
-  std::copy_n(scratch, right, items.data() + left);
-  return left;
-}
-
-// The same by `cut`, for items whose rows `row_of` gives.
-template <class Item, class RowOf>
-size_t Partition(std::span<Item> items, Item* scratch, kernels::BinColumns bins, const Cut& cut,
-                 const RowOf& row_of) {
-  const uint8_t* column = bins.column(cut.column);
-  if (cut.rule == kernels::kSetRule) {
-    return Partition(items, scratch,
-                     [&, set = cut.set](Item item) { return set.Has(column[row_of(item)]); });
-  }
-  return Partition(items, scratch, [&, rule = cut.rule](Item item) {
-    return kernels::IsAbove(rule, column[row_of(item)]);
-  });
+// PartitionRows by `cut`.
+template <class Row>
+size_t Partition(std::span<Row> rows, Row* scratch, kernels::BinColumns bins, const Cut& cut) {
+  return kernels::PartitionRows(rows, scratch, bins.column(cut.column), cut.rule, cut.set);
 }
 
 // ParallelFor if `worthwhile`, and otherwise a plain loop.

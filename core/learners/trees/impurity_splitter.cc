@@ -3,16 +3,33 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/features/supervised.h"
+
 namespace learnd::trees {
 namespace {
 
 using kernels::Impurity;
 using kernels::kLabelGroup;
+using kernels::LabelOf;
+using kernels::RowOf;
 using kernels::WeightedRow;
+using kernels::WeightOf;
+
+static_assert(kMaxLabels <= 1 << kernels::kLabelBits);
+constexpr size_t kColumnsAtOnce = 32;
+constexpr size_t kCachedBytes = 1 << 20;
 
 size_t Padded(size_t labels) { return (labels + kLabelGroup - 1) / kLabelGroup * kLabelGroup; }
 
 double TimesLogarithm(double x) { return x > 0 ? x * std::log2(x) : 0; }
+
+// The share of a column's bins that lie between the two sides. Small nodes have many cuts that are
+// equally pure, and the widest is the likeliest to hold for new rows.
+double Gap(const kernels::ImpurityCut& found, const BinColumn& column) {
+  const uint8_t last_left = found.order[found.left_bins - 1];
+  if (column.categories || last_left == kernels::kMissingBin) return 0;
+  return (found.order[found.left_bins] - last_left) / static_cast<double>(column.bins());
+}
 
 void SetRule(const kernels::ImpurityCut& found, bool categories, Cut& cut) {
   const std::span<const uint8_t> order(found.order.data(), found.bins);
@@ -54,9 +71,10 @@ ImpurityOptions ImpurityOptions::Of(const Parameters& parameters, const Targets&
           static_cast<uint32_t>(parameters.Integer("min_leaf_rows"))};
 }
 
-ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const Targets& targets,
+ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels, const Targets& targets,
                                    ImpurityOptions options, const Interruption& interruption)
     : binned_(rows),
+      panels_(panels),
       targets_(targets),
       options_(options),
       interruption_(interruption),
@@ -68,26 +86,36 @@ ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const Targets& target
   tallies_.label_weights = bin_labels_.data();
 }
 
+std::unique_ptr<RowPanels> ImpuritySplitter::PanelsFor(const BinnedRows& rows) {
+  if (rows.rows() * rows.columns().size() <= kCachedBytes) return nullptr;
+  return std::make_unique<RowPanels>(rows);
+}
+
 void ImpuritySplitter::Reset(std::span<const uint8_t> repeats, uint64_t seed) {
-  random_ = Random(seed);
+  random_ = QuickRandom(seed);
   repeats_ = repeats;
   std::iota(columns_.begin(), columns_.end(), 0);
   rows_.resize(repeats.size());
   uint32_t count = 0;
   for (uint32_t row = 0; row < repeats.size(); ++row) {
     const uint32_t label = targets_.classes.empty() ? 0 : targets_.classes[row];
-    rows_[count] = {row, repeats[row], label};
+    rows_[count] = kernels::Weighted(row, label, repeats[row]);
     count += repeats[row] > 0 ? 1 : 0;
   }
   nodes_ = {{0, count, static_cast<uint32_t>(targets_.labels.size())}};
   scratch_.resize(std::max<size_t>(count, scratch_.size()));
   if (targets_.weights.empty()) return;
+  const auto weight_of = [&](WeightedRow row) { return WeightOf(row) * targets_.weights[RowOf(row)]; };
   double total = 0;
-  for (const WeightedRow& row : RowsOf(0)) total += row.weight * targets_.weights[row.row];
-  weight_unit_ = std::ldexp(1, std::ilogb(total) - 29);
+  double largest = 0;
+  for (const WeightedRow row : RowsOf(0)) {
+    total += weight_of(row);
+    largest = std::max(largest, weight_of(row));
+  }
+  weight_unit_ =
+      std::ldexp(1, std::max(std::ilogb(total) - 29, std::ilogb(largest) + 2 - kernels::kWeightBits));
   for (WeightedRow& row : RowsOf(0)) {
-    const double weight = row.weight * targets_.weights[row.row] / weight_unit_;
-    row.weight = std::max<uint32_t>(std::lround(weight), 1);
+    row = kernels::Weighted(RowOf(row), LabelOf(row), std::max(std::lround(weight_of(row) / weight_unit_), 1L));
   }
 }
 
@@ -95,8 +123,7 @@ Cut ImpuritySplitter::SearchRoot() { return Search(0); }
 
 std::array<Cut, 2> ImpuritySplitter::Divide(uint32_t node, const Cut& cut, uint32_t left,
                                             bool search) {
-  const uint32_t count = Partition(RowsOf(node), scratch_.data(), binned_.bins(), cut,
-                                   [](WeightedRow row) { return row.row; });
+  const uint32_t count = Partition(RowsOf(node), scratch_.data(), binned_.bins(), cut);
   const auto [begin, size, labels] = nodes_[node];
   nodes_.push_back({begin, count, labels});
   nodes_.push_back({begin + count, size - count, labels});
@@ -107,15 +134,9 @@ std::array<Cut, 2> ImpuritySplitter::Divide(uint32_t node, const Cut& cut, uint3
 std::optional<double> ImpuritySplitter::SurveyLabels(uint32_t node, kernels::ImpureNode& impure) {
   uint32_t& labels = nodes_[node].labels;
   int32_t* weights = label_weights_.data();
-  std::fill_n(weights, Padded(labels), 0);
-  for (const WeightedRow& row : impure.rows) weights[row.label] += static_cast<int32_t>(row.weight);
-  uint32_t present = 0;
-  double squares = 0;
-  for (size_t label = 0; label < Padded(labels); ++label) {
-    present += weights[label] > 0 ? 1 : 0;
-    impure.weight += weights[label];
-  }
+  const auto [present, total, squares] = kernels::SumLabels(impure.rows, {weights, Padded(labels)});
   if (present == 1) return std::nullopt;
+  impure.weight = total;
   // Deep nodes have few labels, and numbering those afresh shortens every vector.
   if (Padded(present) < Padded(labels)) {
     for (uint32_t label = 0, next = 0; label < labels; ++label) {
@@ -124,16 +145,13 @@ std::optional<double> ImpuritySplitter::SurveyLabels(uint32_t node, kernels::Imp
       weights[next] = weight;
       next += weight > 0 ? 1 : 0;
     }
-    for (WeightedRow& row : RowsOf(node)) row.label = new_labels_[row.label];
+    for (WeightedRow& row : RowsOf(node)) {
+ row = kernels::Weighted(RowOf(row), new_labels_[LabelOf(row)], WeightOf(row));
+}
     labels = present;
   }
   impure.label_weights = {weights, Padded(labels)};
-  if (options_.impurity == Impurity::kGini) {
-    for (size_t label = 0; label < labels; ++label) {
-      squares += static_cast<double>(weights[label]) * weights[label];
-    }
-    return squares / impure.weight;
-  }
+  if (options_.impurity == Impurity::kGini) return double{squares} / total;
   double score = -TimesLogarithm(impure.weight);
   for (const int32_t weight : impure.label_weights) score += TimesLogarithm(weight);
   return score;
@@ -141,21 +159,34 @@ std::optional<double> ImpuritySplitter::SurveyLabels(uint32_t node, kernels::Imp
 
 std::optional<double> ImpuritySplitter::SurveyValues(kernels::ImpureNode& impure) {
   deviations_.resize(std::max(deviations_.size(), impure.rows.size()));
-  const double origin = targets_.values[impure.rows[0].row];
+  const double origin = targets_.values[RowOf(impure.rows[0])];
   double sum = 0;
   bool varied = false;
   for (size_t i = 0; i < impure.rows.size(); ++i) {
-    const WeightedRow& row = impure.rows[i];
-    deviations_[i] = row.weight * (targets_.values[row.row] - origin);
+    const WeightedRow row = impure.rows[i];
+    deviations_[i] = WeightOf(row) * (targets_.values[RowOf(row)] - origin);
     varied |= deviations_[i] != 0;
     sum += deviations_[i];
-    impure.weight += row.weight;
+    impure.weight += WeightOf(row);
   }
   if (!varied) return std::nullopt;
   const double mean = sum / impure.weight;
-  for (size_t i = 0; i < impure.rows.size(); ++i) deviations_[i] -= impure.rows[i].weight * mean;
+  for (size_t i = 0; i < impure.rows.size(); ++i) deviations_[i] -= WeightOf(impure.rows[i]) * mean;
   impure.deviations = deviations_.data();
   return 0;
+}
+
+void ImpuritySplitter::DrawColumns(size_t first, size_t end, std::span<const WeightedRow> rows) {
+  // The rows of a small node lie far apart in a column, but each has its bins together in a panel.
+  const bool by_panel = panels_ != nullptr && 16 * rows.size() < binned_.rows();
+  std::array<const uint8_t*, kColumnsAtOnce> drawn;
+  for (size_t i = first; i < end; ++i) {
+    std::swap(columns_[i], columns_[i + random_.Below(columns_.size() - i)]);
+    drawn[i - first] = by_panel ? panels_->column(columns_[i]) : binned_.bins().column(columns_[i]);
+  }
+  gathered_.resize(std::max(gathered_.size(), (end - first) * rows.size()));
+  kernels::GatherBins(rows, {drawn.data(), end - first}, by_panel ? (*panels_)[0].stride : 1,
+                      gathered_.data());
 }
 
 Cut ImpuritySplitter::Search(uint32_t node) {
@@ -166,29 +197,37 @@ Cut ImpuritySplitter::Search(uint32_t node) {
       options_.impurity == Impurity::kVariance ? SurveyValues(impure) : SurveyLabels(node, impure);
   if (!whole) return {};
 
-  const auto wanted = static_cast<size_t>(
+  auto wanted = static_cast<size_t>(
       std::max(1L, std::lround(options_.column_fraction * static_cast<double>(columns_.size()))));
+  const size_t rows = impure.rows.size();
+  const size_t at_once = rows * kColumnsAtOnce > kCachedBytes / 4 ? 4 : kColumnsAtOnce;
   std::array<kernels::ImpurityCut, 2> cuts;
   kernels::ImpurityCut* best = cuts.data();
   kernels::ImpurityCut* tried = best + 1;
   Cut cut;
-  size_t cells = 0;
-  for (size_t i = 0; i < columns_.size() && (i < wanted || best->left_bins == 0); ++i) {
-    if ((cells += impure.rows.size()) > kCellsBetweenChecks) {
+  for (size_t i = 0, first = 0, end = 0, cells = 0; i < columns_.size() && wanted > 0; ++i) {
+    if ((cells += rows) > kCellsBetweenChecks) {
       if (interruption_.Happened()) return {};
       cells = 0;
     }
-    if (wanted < columns_.size()) {
-      std::swap(columns_[i], columns_[i + random_.Below(columns_.size() - i)]);
+    if (i == end) {
+      first = std::exchange(end, std::min(i + std::min(wanted, at_once), columns_.size()));
+      DrawColumns(first, end, impure.rows);
     }
     const BinColumn& column = binned_.columns()[columns_[i]];
     if (column.categories) {
       impure.ordering_label =
           std::ranges::max_element(impure.label_weights) - impure.label_weights.begin();
     }
-    kernels::BestImpurityCut(impure, binned_.bins().column(columns_[i]), column.bins(),
+    kernels::BestImpurityCut(impure, &gathered_[(i - first) * rows], column.bins(),
                              column.categories, tallies_, *tried);
-    if (tried->left_bins == 0 || (best->left_bins > 0 && tried->score <= best->score)) continue;
+    if (tried->left_bins == 0) continue;
+    --wanted;
+    if (best->left_bins > 0 &&
+        (tried->score == best->score ? Gap(*tried, column) <= Gap(*best, binned_.columns()[cut.column])
+                                     : tried->score < best->score)) {
+      continue;
+    }
     std::swap(best, tried);
     cut.column = columns_[i];
   }
@@ -204,18 +243,18 @@ Cut ImpuritySplitter::Search(uint32_t node) {
 double ImpuritySplitter::AppendOutcome(uint32_t node, std::vector<LeafValue>& values) {
   const std::span<const WeightedRow> rows = RowsOf(node);
   const size_t first = values.size();
-  const double origin = targets_.values.empty() ? 0 : targets_.values[rows[0].row];
+  const double origin = targets_.values.empty() ? 0 : targets_.values[RowOf(rows[0])];
   double total = 0;
   double sum = 0;
-  for (const WeightedRow& row : rows) {
+  for (const WeightedRow row : rows) {
     const double weight =
-        targets_.weights.empty() ? row.weight : repeats_[row.row] * targets_.weights[row.row];
+        targets_.weights.empty() ? WeightOf(row) : repeats_[RowOf(row)] * targets_.weights[RowOf(row)];
     total += weight;
     if (targets_.labels.empty()) {
-      sum += weight * (targets_.values[row.row] - origin);
+      sum += weight * (targets_.values[RowOf(row)] - origin);
       continue;
     }
-    const uint32_t label = targets_.classes[row.row];
+    const uint32_t label = targets_.classes[RowOf(row)];
     if (label_sums_[label] == 0) values.push_back({label});
     label_sums_[label] += weight;
   }

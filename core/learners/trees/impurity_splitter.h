@@ -6,14 +6,14 @@
 #include "core/learners/trees/grower.h"
 #include "core/math/aligned_vector.h"
 #include "core/math/kernels/tree_impurity.h"
-#include "core/math/random.h"
+#include "core/learners/trees/quick_random.h"
 
 namespace learnd::trees {
 
 struct ImpurityOptions {
   kernels::Impurity impurity = kernels::Impurity::kGini;
   uint32_t min_leaf_rows = 1;
-  double column_fraction = 1;  // More are tried at a node until one of them can be cut.
+  double column_fraction = 1;  // Of the columns, not counting those that cannot be cut.
 
   // `criterion` and `min_leaf_rows`.
   static std::vector<ParameterSpec> Declare(std::string min_leaf_rows);
@@ -24,9 +24,12 @@ struct ImpurityOptions {
 // Serves one tree after another.
 class ImpuritySplitter final : public Splitter {
  public:
-  // The references must outlive it.
-  ImpuritySplitter(const BinnedRows& rows, const Targets& targets, ImpurityOptions options,
+  // The references must outlive it, and so must `panels`, which PanelsFor gives.
+  ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels, const Targets& targets, ImpurityOptions options,
                    const Interruption& interruption);
+
+  // Null if the bins are so few that they stay in the cache anyway.
+  static std::unique_ptr<RowPanels> PanelsFor(const BinnedRows& rows);
 
   // Begins a tree in which each row counts `repeats` times. Some row must count.
   void Reset(std::span<const uint8_t> repeats, uint64_t seed);
@@ -44,6 +47,8 @@ class ImpuritySplitter final : public Splitter {
   // These return the score of the node left whole, or nothing if it is pure.
   std::optional<double> SurveyLabels(uint32_t node, kernels::ImpureNode& impure);
   std::optional<double> SurveyValues(kernels::ImpureNode& impure);
+  // Draws the columns from `first` up to `end`, and gathers their bins for `rows`.
+  void DrawColumns(size_t first, size_t end, std::span<const kernels::WeightedRow> rows);
   Cut Search(uint32_t node);
 
   struct Node {
@@ -53,16 +58,18 @@ class ImpuritySplitter final : public Splitter {
   };
 
   const BinnedRows& binned_;
+  const RowPanels* panels_;
   const Targets& targets_;
   const ImpurityOptions options_;
   const Interruption& interruption_;
-  Random random_{0};
+  QuickRandom random_{0};
   std::span<const uint8_t> repeats_;
   double weight_unit_ = 1;
   std::vector<kernels::WeightedRow> rows_;
   std::vector<kernels::WeightedRow> scratch_;
   std::vector<Node> nodes_;
   std::vector<uint32_t> columns_;
+  std::vector<uint8_t> gathered_;
   std::vector<double> deviations_;
   AlignedVector<int32_t> label_weights_;
   std::vector<uint32_t> new_labels_;

@@ -38,7 +38,6 @@ class RandomSplitter final : public Splitter {
         values_(values),
         random_(random),
         rows_(std::move(rows)),
-        scratch_(rows_.size()),
         order_(features.size()),
         nodes_{rows_} {
     std::iota(order_.begin(), order_.end(), 0);
@@ -49,9 +48,9 @@ class RandomSplitter final : public Splitter {
   std::array<Cut, 2> Divide(uint32_t node, const Cut& cut, uint32_t left, bool search) override {
     const Test& test = tests_[cut.column];
     const std::span<uint32_t> rows = nodes_[node];
-    const size_t count = Partition(rows, scratch_.data(), [&](uint32_t row) {
-      return test.GoesRight(features_[test.feature], values_.At(test.feature, row));
-    });
+    const size_t count = std::ranges::stable_partition(rows, [&](uint32_t row) {
+      return !test.GoesRight(features_[test.feature], values_.At(test.feature, row));
+    }).begin() - rows.begin();
     nodes_.insert(nodes_.end(), {rows.first(count), rows.subspan(count)});
     if (!search) return {};
     return {Search(left), Search(left + 1)};
@@ -115,7 +114,6 @@ class RandomSplitter final : public Splitter {
   const FeatureValues& values_;
   Random& random_;
   std::vector<uint32_t> rows_;
-  std::vector<uint32_t> scratch_;
   std::vector<uint32_t> order_;
   std::vector<std::span<uint32_t>> nodes_;
   std::vector<double> seen_;

@@ -26,12 +26,12 @@ std::vector<double> Prices() {
 class Cart {
  public:
   // Grows on the rows whose `used` is 1.
-  Cart(const Training& training, std::vector<uint8_t> used)
+  Cart(const Training& training, const RowPanels* panels, std::vector<uint8_t> used)
       : training_(training),
         used_(std::move(used)),
         options_(ImpurityOptions::Of(training.parameters, training.targets)),
-        splitter_(training.rows, training.targets, options_, training.interruption) {
-    splitter_.Reset(used_, 0);
+        splitter_(training.rows, panels, training.targets, options_, training.interruption) {
+    splitter_.Reset(used_, training.parameters.Integer("seed"));
     const Parameters& parameters = training.parameters;
     tree_ = GrowTree(splitter_,
                      {static_cast<size_t>(parameters.Integer("max_depth")),
@@ -136,7 +136,7 @@ class Cart {
     const auto [column, rule, next] = tree_.splits[place];
     Cut cut{.column = column, .rule = std::min(rule, kernels::kSetRule)};
     if (rule >= kernels::kSetRule) cut.set = tree_.sets[rule - kernels::kSetRule];
-    const size_t left = Partition(rows, scratch, training_.rows.bins(), cut, std::identity());
+    const size_t left = Partition(rows, scratch, training_.rows.bins(), cut);
     FindErrors(next[0], rows.first(left), scratch, errors);
     FindErrors(next[1], rows.subspan(left), scratch, errors);
   }
@@ -157,6 +157,7 @@ absl::Status Grow(const Training& training) {
   const std::vector<uint8_t> dealt =
       DealFolds(training, kFolds, training.parameters.Integer("seed"));
   const std::vector<double> prices = Prices();
+  const std::unique_ptr<RowPanels> panels = ImpuritySplitter::PanelsFor(training.rows);
   std::optional<Cart> whole;
   std::vector<std::vector<double>> errors(folds, std::vector<double>(prices.size()));
   std::atomic<size_t> begun = 0;
@@ -166,9 +167,9 @@ absl::Status Grow(const Training& training) {
     std::vector<uint8_t> used(rows);
     for (size_t row = 0; row < rows; ++row) used[row] = dealt[row] + 1U != index ? 1 : 0;
     if (index == 0) {
-      whole.emplace(training, std::move(used));
+      whole.emplace(training, panels.get(), std::move(used));
     } else if (std::ranges::count(used, 1) > 0) {
-      errors[index - 1] = Cart(training, std::move(used)).HeldOutErrors(prices);
+      errors[index - 1] = Cart(training, panels.get(), std::move(used)).HeldOutErrors(prices);
     }
   });
   RETURN_IF_ERROR(training.interruption.status());
@@ -187,10 +188,10 @@ absl::Status Grow(const Training& training) {
   return absl::OkStatus();
 }
 
-size_t EstimateMemory(const Parameters& /*parameters*/, size_t rows, size_t /*columns*/,
+size_t EstimateMemory(const Parameters& /*parameters*/, size_t rows, size_t columns,
                       size_t labels) {
   const size_t at_once = 1 + std::min(ThreadCount(), FoldsToTry(std::max<size_t>(rows, 1), kFolds));
-  return rows * (at_once * 100 + labels * sizeof(LeafValue));
+  return rows * (columns + at_once * 100 + labels * sizeof(LeafValue));
 }
 
 TreeMethod Method() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -97,6 +99,39 @@ inline UnsignedByteVector LookUp(const uint8_t* table, UnsignedByteVector indice
   for (size_t i = 0; i < kVectorBytes; ++i) indices[i] = table[indices[i]];
   return indices;
 #endif
+}
+
+// Not 0 in the lanes whose byte is in the set of 256 `bits`.
+inline UnsignedByteVector Members(const uint8_t* bits, UnsignedByteVector bytes) {
+  static constexpr std::array<uint8_t, 16> kBits = {1, 2, 4, 8, 16, 32, 64, 128};
+  const UnsignedByteVector index = (bytes >> 3) & 15;
+  const UnsignedByteVector eight =
+      reinterpret_cast<ByteVector>(bytes) < 0 ? LookUp(bits + 16, index) : LookUp(bits, index);
+  return eight & LookUp(kBits.data(), bytes & 7);
+}
+
+// IsAbove for each lane, moved by 128 because only signed bytes can be compared at every level.
+inline auto AreAbove(uint32_t rule, UnsignedByteVector bins) {
+  return reinterpret_cast<ByteVector>(bins - static_cast<uint8_t>((rule >> 8) + 128)) >
+         static_cast<int8_t>(rule + 128);
+}
+
+// How many of 16 `values` are at most `x`.
+inline size_t CountUpTo(const double* values, double x) {
+  uint32_t bits = 0;
+#if defined(__AVX512F__)
+  const auto up_to = [&](size_t i) {
+    return _mm512_cmp_pd_mask(_mm512_set1_pd(x), _mm512_loadu_pd(values + i), _CMP_GE_OQ);
+  };
+  bits = _mm512_kunpackb(up_to(8), up_to(0));
+#elif defined(__AVX2__)
+  for (size_t i = 0; i < 16; i += 4) {
+    bits |= _mm256_movemask_pd(reinterpret_cast<__m256d>(LoadDoubles(values + i) <= x)) << i;
+  }
+#else
+  for (size_t i = 0; i < 16; ++i) bits |= static_cast<uint32_t>(values[i] <= x) << i;
+#endif
+  return std::popcount(bits);
 }
 
 }  // namespace learnd::kernels

@@ -26,6 +26,24 @@ FloatVector TimesLogarithm(FloatVector x) {
   return x * (ToFloats(exponent) + 2.88539008F * s * series);
 }
 
+// Lists `first` plus the index of each of 64 bytes whose top bit is set, all among the first
+// `size`, and counts them. It may write 16 bytes more.
+size_t ListTopBits(const uint8_t* bytes, size_t first, [[maybe_unused]] size_t size, uint8_t* list) {
+  uint64_t bits = TopBits(bytes);
+  size_t count = 0;
+#ifdef __AVX512F__
+  IntVector indices = RunningSums(IntVector{} + 1) + (static_cast<int32_t>(first) - 1);
+  for (size_t i = 0; i < size; i += kLanes, bits >>= kLanes, indices += int32_t{kLanes}) {
+    const __m512i chosen = _mm512_maskz_compress_epi32(bits, reinterpret_cast<__m512i>(indices));
+    Store(_mm512_maskz_cvtepi32_epi8(0xFFFF, chosen), list + count);
+    count += std::popcount(bits & 0xFFFF);
+  }
+#else
+  for (; bits != 0; bits &= bits - 1) list[count++] = first + std::countr_zero(bits);
+#endif
+  return count;
+}
+
 // Each kind of target below tallies rows by bin, then moves bins to the left side and scores it.
 
 // `Vectors` hold the weights of all labels; 0 stands for any number of them.
@@ -35,10 +53,15 @@ class LabelTally {
   LabelTally(const ImpureNode& node, BinTallies& tallies)
       : totals_(node.label_weights), bins_(tallies.label_weights), ordering_(node.ordering_label) {}
 
-  void Add(uint8_t bin, const WeightedRow& row, size_t /*index*/) {
-    bins_[bin * width() + row.label] += static_cast<int32_t>(row.weight);
+  void Add(uint8_t bin, WeightedRow row, size_t /*index*/) {
+    bins_[bin * width() + LabelOf(row)] += static_cast<int32_t>(WeightOf(row));
   }
   double Sum(uint8_t bin) const { return bins_[bin * width() + ordering_]; }
+  uint32_t Weight(size_t bin) const {
+    IntVector sum{};
+    for (size_t k = 0; k < width(); k += kLanes) sum += Load<IntVector>(bins_ + bin * width() + k);
+    return Fold(sum, std::plus())[0];
+  }
   void Clear(size_t bin) {
     for (size_t k = 0; k < width(); k += kLanes) Store(IntVector{}, bins_ + bin * width() + k);
   }
@@ -88,7 +111,7 @@ class DeviationTally {
   DeviationTally(const ImpureNode& node, BinTallies& tallies)
       : rows_(node.deviations), bins_(tallies.deviations.data()) {}
 
-  void Add(uint8_t bin, const WeightedRow& /*row*/, size_t index) { bins_[bin] += rows_[index]; }
+  void Add(uint8_t bin, WeightedRow /*row*/, size_t index) { bins_[bin] += rows_[index]; }
   double Sum(uint8_t bin) const { return bins_[bin]; }
   void Clear(size_t bin) { bins_[bin] = 0; }
   void EmptyLeft() { left_ = 0; }
@@ -131,26 +154,45 @@ bool Scan(const ImpureNode& node, const BinTallies& tallies, const uint8_t* orde
   return true;
 }
 
+// Tallies the rows, and lists the bins that have some.
+template <class Tally>
+size_t Fill(const ImpureNode& node, const uint8_t* column, size_t bins, BinTallies& tallies,
+            Tally& tally, uint8_t* order) {
+  const std::span<const WeightedRow> rows = node.rows;
+  size_t count = 0;
+  if constexpr (requires { tally.Weight(0); }) {
+    // Where rows need not be counted, and bins are fewer, weights are better summed by bin.
+    if (node.least_rows == 1 && rows.size() > 2 * bins) {
+      for (size_t i = 0; i < rows.size(); ++i) tally.Add(column[i], rows[i], i);
+      for (size_t bin = 0; bin < bins; ++bin) {
+        const uint32_t weight = tally.Weight(bin);
+        tallies.rows_and_weights[bin] = kOneRow * (weight > 0) + weight;
+        order[count] = bin;
+        count += weight > 0;
+      }
+      return count;
+    }
+  }
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const WeightedRow row = rows[i];
+    const uint8_t bin = column[i];
+    tallies.seen[bin] = 0xFF;
+    tallies.rows_and_weights[bin] += kOneRow + WeightOf(row);
+    tally.Add(bin, row, i);
+  }
+  for (size_t first = 0; first < bins; first += 64) {
+    count += ListTopBits(&tallies.seen[first], first, std::min<size_t>(bins - first, 64), order + count);
+    std::fill_n(&tallies.seen[first], 64, 0);
+  }
+  return count;
+}
+
 template <class Tally>
 [[gnu::flatten]] void Search(const ImpureNode& node, const uint8_t* column, size_t bins,
                              bool categories, BinTallies& tallies, ImpurityCut& cut) {
   Tally tally(node, tallies);
-  const std::span<const WeightedRow> rows = node.rows;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const WeightedRow row = rows[i];
-    const uint8_t bin = column[row.row];
-    tallies.seen[bin] = 0xFF;
-    tallies.rows_and_weights[bin] += kOneRow + row.weight;
-    tally.Add(bin, row, i);
-  }
   uint8_t* order = cut.order.data();
-  size_t count = 0;
-  for (size_t first = 0; first < bins; first += 64) {
-    for (uint64_t bits = TopBits(&tallies.seen[first]); bits != 0; bits &= bits - 1) {
-      order[count++] = first + std::countr_zero(bits);
-    }
-    std::fill_n(&tallies.seen[first], 64, 0);
-  }
+  const size_t count = Fill(node, column, bins, tallies, tally, order);
   cut.bins = count;
   cut.left_bins = 0;
 
@@ -179,6 +221,50 @@ template <class Tally>
 }
 
 }  // namespace
+
+LabelSums SumLabels(std::span<const WeightedRow> rows, std::span<int32_t> weights) {
+  if (weights.size() <= 2 * kLanes) {
+    // In registers, because adding to one place in memory over and over is slow.
+    const IntVector labels = RunningSums(IntVector{} + 1) - 1;
+    std::array<IntVector, 2> sums{};
+    for (const WeightedRow row : rows) {
+      const auto label = static_cast<int32_t>(LabelOf(row));
+      const auto weight = static_cast<int32_t>(WeightOf(row));
+      sums[0] = labels == label ? sums[0] + weight : sums[0];
+      sums[1] = labels + int32_t{kLanes} == label ? sums[1] + weight : sums[1];
+    }
+    Store(sums[0], weights.data());
+    if (weights.size() > kLanes) Store(sums[1], &weights[kLanes]);
+  } else {
+    std::ranges::fill(weights, 0);
+    for (const WeightedRow row : rows) weights[LabelOf(row)] += static_cast<int32_t>(WeightOf(row));
+  }
+  IntVector labels{};
+  IntVector weight{};
+  FloatVector squares{};
+  for (size_t k = 0; k < weights.size(); k += kLanes) {
+    const auto some = Load<IntVector>(&weights[k]);
+    labels = some > 0 ? labels + 1 : labels;
+    weight += some;
+    squares += ToFloats(some) * ToFloats(some);
+  }
+  return {static_cast<uint32_t>(Fold(labels, std::plus())[0]),
+          static_cast<uint32_t>(Fold(weight, std::plus())[0]), Fold(squares, std::plus())[0]};
+}
+
+[[gnu::flatten]] void GatherBins(std::span<const WeightedRow> rows, std::span<const uint8_t* const> columns,
+                size_t step, uint8_t* bins) {
+  const auto gather = [&]<size_t Count>(std::array<const uint8_t*, Count> some) {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const size_t at = RowOf(rows[i]) * step;
+      for (size_t c = 0; c < Count; ++c) bins[c * rows.size() + i] = some[c][at];
+    }
+    bins += Count * rows.size();
+    columns = columns.subspan(Count);
+  };
+  while (columns.size() >= 4) gather(std::array{columns[0], columns[1], columns[2], columns[3]});
+  while (!columns.empty()) gather(std::array{columns[0]});
+}
 
 void BestImpurityCut(const ImpureNode& node, const uint8_t* column, size_t bins, bool categories,
                      BinTallies& tallies, ImpurityCut& cut) {

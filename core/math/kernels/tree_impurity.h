@@ -13,14 +13,32 @@ namespace learnd::kernels {
 
 enum class Impurity : uint8_t { kGini, kEntropy, kVariance };
 
-struct WeightedRow {
-  uint32_t row = 0;
-  uint32_t weight = 0;  // At least 1. Those of a tree add up to less than 2^31.
-  uint32_t label = 0;
-};
+// A row, its label and its weight, which is at least 1. Those of a tree add up to less than 2^31.
+using WeightedRow = uint64_t;
+inline constexpr int kLabelBits = 10;
+inline constexpr int kWeightBits = 22;
+constexpr WeightedRow Weighted(uint32_t row, uint32_t label, uint32_t weight) {
+  return row | uint64_t{label} << 32 | uint64_t{weight} << (32 + kLabelBits);
+}
+constexpr uint32_t RowOf(WeightedRow row) { return static_cast<uint32_t>(row); }
+constexpr uint32_t LabelOf(WeightedRow row) { return row >> 32 & ((1 << kLabelBits) - 1); }
+constexpr uint32_t WeightOf(WeightedRow row) { return row >> (32 + kLabelBits); }
 
 // Arrays with a value per label are padded with zeros to a multiple of this.
 inline constexpr size_t kLabelGroup = 16;
+
+struct LabelSums {
+  uint32_t labels = 0;  // That have rows.
+  uint32_t weight = 0;
+  float squares = 0;  // Of the labels' weights.
+};
+
+// Sets the weight of each label. `weights` is padded.
+LEARND_KERNEL LabelSums SumLabels(std::span<const WeightedRow> rows, std::span<int32_t> weights);
+
+// Writes the bins of `rows` in one column after another. That of row r is at column[r * step].
+LEARND_KERNEL void GatherBins(std::span<const WeightedRow> rows,
+                              std::span<const uint8_t* const> columns, size_t step, uint8_t* bins);
 
 struct ImpureNode {
   Impurity impurity = Impurity::kGini;
@@ -49,11 +67,11 @@ struct ImpurityCut {
   uint32_t left_weight = 0;
   uint32_t bins = 0;       // How many have rows.
   uint32_t left_bins = 0;  // The first so many go left. 0 if no cut is allowed.
-  std::array<uint8_t, 257> order;
+  std::array<uint8_t, 256 + 16> order;
 };
 
 // Numbers are cut between two bins, with the missing ones on either side. Categories are first put
-// in the order of their mean target.
+// in the order of their mean target. `column` has the bin of each of the node's rows.
 LEARND_KERNEL void BestImpurityCut(const ImpureNode& node, const uint8_t* column, size_t bins,
                                    bool categories, BinTallies& tallies, ImpurityCut& cut);
 

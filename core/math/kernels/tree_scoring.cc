@@ -10,26 +10,58 @@ namespace {
 
 // Binary searches for `Rows` values side by side.
 template <size_t Rows>
-void FindSomeBins(std::span<const double> cuts, bool exact, const double* values, uint8_t* bins) {
-  std::array<const double*, Rows> low;
-  low.fill(cuts.data());
+void SearchInHalves(std::span<const double> cuts, bool exact, const double* values, uint8_t* bins) {
+  std::array<size_t, Rows> low{};
   for (size_t size = cuts.size(); size > 1; size -= size / 2) {
 #pragma GCC unroll 8
-    for (size_t r = 0; r < Rows; ++r) low[r] += (low[r][size / 2] <= values[r]) * (size / 2);
+    for (size_t r = 0; r < Rows; ++r) {
+      low[r] += size / 2 & -static_cast<size_t>(cuts[low[r] + size / 2] <= values[r]);
+    }
   }
 #pragma GCC unroll 8
   for (size_t r = 0; r < Rows; ++r) {
-    const size_t index = low[r] - cuts.data();
-    const size_t bin =
-        exact ? 1 + (*low[r] == values[r]) * (index + 1) : 1 + index + (*low[r] < values[r]);
+    const double cut = cuts[low[r]];
+    const size_t bin = exact ? 1 + (cut == values[r]) * (low[r] + 1) : 1 + low[r] + (cut < values[r]);
     bins[r] = bin * !std::isnan(values[r]);
   }
 }
 
+// Finds a value's group of 16 cuts, and then its place in the group, with one comparison each.
+void SearchInSixteens(std::span<const double> cuts, bool exact, const double* values, size_t rows,
+                      uint8_t* bins) {
+  // NaN is neither below nor equal to anything. One stands before the first cut too.
+  alignas(64) std::array<double, 8 + 256> room;
+  room.fill(NAN);
+  double* padded = &room[8];
+  std::ranges::copy(cuts, padded);
+  alignas(64) std::array<double, 16> lasts;
+  for (size_t group = 0; group < lasts.size(); ++group) lasts[group] = padded[16 * group + 15];
+  const auto search = [&](const auto& first_of_group) {
+    for (size_t row = 0; row < rows; ++row) {
+      const double value = values[row];
+      const size_t first = first_of_group(value);
+      const size_t up_to = first + CountUpTo(padded + first, value);
+      // The last of those cuts is not above the value, so this is equality.
+      const size_t equal = *(padded + up_to - 1) >= value;
+      bins[row] = exact ? 1 + (up_to & -equal) : 1 + up_to - equal;
+    }
+  };
+  if (cuts.size() <= 16) {
+    search([](double /*value*/) { return 0; });
+  } else {
+    search([&](double value) { return 16 * CountUpTo(lasts.data(), value); });
+  }
+  for (size_t row = 0; row < rows; ++row) bins[row] = std::isnan(values[row]) ? kMissingBin : bins[row];
+}
+
+using Walkers = std::array<uint16_t, 1024>;
+
 template <bool HasSets>
 void WalkSome(const BinSplit* splits, const BinSet* sets, BinColumns bins, const uint32_t* rows,
               uint32_t* places, uint16_t* walking, size_t count) {
-  while (count > 0) {
+  Walkers spare;
+  for (uint16_t* still_walking = spare.data(); count > 0;) {
+    size_t kept = 0;
     for (size_t k = 0; k < count; ++k) {
       const size_t i = walking[k];
       const BinSplit& split = splits[places[i]];
@@ -39,43 +71,31 @@ void WalkSome(const BinSplit* splits, const BinSet* sets, BinColumns bins, const
         const bool by_set = split.rule >= kSetRule;
         right = (right & !by_set) | (sets[(split.rule - kSetRule) * by_set].Has(bin) & by_set);
       }
-      places[i] = split.next[right];
+      const uint32_t next = places[i] = split.next[right];
+      still_walking[kept] = i;
+      kept += next < kLeaf;
     }
-    size_t kept = 0;
-    for (size_t k = 0; k < count; ++k) {
-      const uint16_t i = walking[k];
-      walking[kept] = i;
-      kept += places[i] < kLeaf;
-    }
+    std::swap(walking, still_walking);
     count = kept;
   }
-}
-
-// Not 0 in the lanes whose bin is in `set`.
-UnsignedByteVector Members(const BinSet& set, UnsignedByteVector bins) {
-  static constexpr std::array<uint8_t, 16> kBits = {1, 2, 4, 8, 16, 32, 64, 128};
-  const UnsignedByteVector index = (bins >> 3) & 15;
-  const UnsignedByteVector bytes = reinterpret_cast<ByteVector>(bins) < 0
-                                       ? LookUp(set.bits.data() + 16, index)
-                                       : LookUp(set.bits.data(), index);
-  return bytes & LookUp(kBits.data(), bins & 7);
 }
 
 }  // namespace
 
 void FindBins(std::span<const double> cuts, bool exact, const double* values, size_t rows,
               uint8_t* bins) {
+  if (kVectorBytes > 16 && rows >= 32) return SearchInSixteens(cuts, exact, values, rows, bins);
   constexpr size_t kTogether = 8;
   size_t row = 0;
   for (; row + kTogether <= rows; row += kTogether) {
-    FindSomeBins<kTogether>(cuts, exact, values + row, bins + row);
+    SearchInHalves<kTogether>(cuts, exact, values + row, bins + row);
   }
-  for (; row < rows; ++row) FindSomeBins<1>(cuts, exact, values + row, bins + row);
+  for (; row < rows; ++row) SearchInHalves<1>(cuts, exact, values + row, bins + row);
 }
 
 void Walk(const BinSplit* splits, std::span<const BinSet> sets, BinColumns bins,
           const uint32_t* rows, std::span<uint32_t> places) {
-  std::array<uint16_t, 1024> walking;
+  Walkers walking;
   for (size_t begin = 0; begin < places.size(); begin += walking.size()) {
     size_t count = 0;
     for (size_t i = 0; i < std::min(walking.size(), places.size() - begin); ++i) {
@@ -102,14 +122,9 @@ void Sweep(std::span<const SweepStep> steps, const BinSet* sets, BinColumns bins
       };
       if (step.rule >= kSetRule) {
         const BinSet& set = sets[step.rule - kSetRule];
-        move([&](UnsignedByteVector bin) { return Members(set, bin) != 0; });
+        move([&](UnsignedByteVector bin) { return Members(set.bits.data(), bin) != 0; });
       } else {
-        // IsAbove, moved by 128 because only signed bytes can be compared at every level.
-        const auto shift = static_cast<uint8_t>((step.rule >> 8) + 128);
-        const auto limit = static_cast<int8_t>(step.rule + 128);
-        move([&](UnsignedByteVector bin) {
-          return reinterpret_cast<ByteVector>(bin - shift) > limit;
-        });
+        move([rule = step.rule](UnsignedByteVector bin) { return AreAbove(rule, bin); });
       }
     }
 #pragma GCC unroll 8

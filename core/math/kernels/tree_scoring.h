@@ -69,7 +69,7 @@ struct SweepStep {
   uint8_t from = 0;
   uint8_t to = 0;
 };
-inline constexpr size_t kSweepRows = 256;
+inline constexpr size_t kSweepRows = 512;
 
 // Gives the final marks of kSweepRows rows.
 LEARND_KERNEL void Sweep(std::span<const SweepStep> steps, const BinSet* sets, BinColumns bins,
