@@ -68,6 +68,7 @@ App::~App() {
   database_->Write([](Sql&) { return absl::OkStatus(); }).IgnoreError();
   learning_.Stop();
   background_.Stop();
+  if (!database_->reachable()) return;  // Each attempt could take seconds, and the logs are whole.
   for (const std::shared_ptr<ServedModel>& model : models_.Loaded()) {
     if (auto* live = dynamic_cast<LiveModel*>(model.get())) live->Snapshot().IgnoreError();
   }

@@ -180,12 +180,13 @@ absl::Status ModelStore::StartHead(const std::string& name, HeadMaker make) {
 
 absl::StatusOr<uint32_t> ModelStore::Add(const NewVersion& version) {
   Database& database = environment_.database;
+  ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(database, Encode(version.trained)));
   const NameLock lock(*this, version.name);
-  if (!version.replace_live) return AddLocked(version, nullptr);
+  if (!version.replace_live) return AddLocked(version, *blob, nullptr);
   return Retrying([&]() -> absl::StatusOr<uint32_t> {
     const absl::StatusOr<Resolved> existing = Resolve(database, {version.name});
     if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
-    if (!existing.ok() || existing->version) return AddLocked(version, nullptr);
+    if (!existing.ok() || existing->version) return AddLocked(version, *blob, nullptr);
 
     // It is loaded before it is closed, so that streams are refused for as short a time as can be.
     RETURN_IF_ERROR(LoadLocked({version.name}).status());
@@ -199,18 +200,18 @@ absl::StatusOr<uint32_t> ModelStore::Add(const NewVersion& version) {
       return absl::OkStatus();
     }));
     ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> served, LoadLocked({version.name}));
-    return AddLocked(version, dynamic_cast<LiveModel*>(served.get()));
+    return AddLocked(version, *blob, dynamic_cast<LiveModel*>(served.get()));
   });
 }
 
-absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, LiveModel* replaced) {
+absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, const BlobWriter& blob,
+                                               LiveModel* replaced) {
   Database& database = environment_.database;
   std::unique_ptr<BlobWriter> frozen;
   ModelState state;
   if (replaced != nullptr) {
     ASSIGN_OR_RETURN(frozen, BlobWriter::Of(database, replaced->Export(state)));
   }
-  ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(database, Encode(version.trained)));
   uint32_t number = 0;
   RETURN_IF_ERROR(Change(version.name, [&](Sql& sql) -> absl::Status {
     ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, version.name));
@@ -226,7 +227,7 @@ absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, LiveMo
     }
     number =
         AddVersion(sql, model,
-                   {0, blob->Keep(sql), version.trained.recipe.learner,
+                   {0, blob.Keep(sql), version.trained.recipe.learner,
                     version.trained.model->signature().task->name, version.rows, version.origin});
     return version.also ? version.also(sql, number) : absl::OkStatus();
   }));

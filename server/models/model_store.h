@@ -8,6 +8,8 @@
 
 namespace learnd {
 
+class BlobWriter;
+
 // What a new version does to the live head of its name.
 enum class LivePolicy : uint8_t { kUnspecified, kReplace, kKeep };
 
@@ -63,7 +65,8 @@ class ModelStore {
   absl::StatusOr<std::shared_ptr<ServedModel>> LoadLocked(const ModelRef& ref);
   absl::Status StartHead(const std::string& name, HeadMaker make);
   absl::StatusOr<TrainedModel> ReadVersion(const VersionRecord& version) const;
-  absl::StatusOr<uint32_t> AddLocked(const NewVersion& version, LiveModel* replaced);
+  absl::StatusOr<uint32_t> AddLocked(const NewVersion& version, const BlobWriter& blob,
+                                     LiveModel* replaced);
   // Commits `change`, then forgets the references of `name` that now mean something else.
   absl::Status Change(const std::string& name, const Database::Work& change, bool deletes = false);
 

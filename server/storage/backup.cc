@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <ranges>
 #include <vector>
@@ -48,7 +49,11 @@ absl::StatusOr<std::vector<StoredTable>> TablesOf(size_t format) {
 std::pair<SqlValue, int64_t> ReadCell(const Cursor& row, int column, const std::string& type) {
   if (row.IsNull(column)) return {std::monostate(), -1};
   if (type == "INTEGER") return {row.Integer(column), row.Integer(column)};
-  if (type == "REAL") return {row.Real(column), std::bit_cast<int64_t>(row.Real(column))};
+  if (type == "REAL") {
+    // SQLite keeps neither NaN nor the sign of zero.
+    const double value = std::isnan(row.Real(column)) ? 0 : row.Real(column) + 0.0;
+    return {value, std::bit_cast<int64_t>(value)};
+  }
   const absl::string_view bytes = row.Bytes(column);
   return {type == "TEXT" ? SqlValue(bytes) : Binary{bytes}, Checksum(bytes)};
 }

@@ -173,7 +173,7 @@ absl::Status Stream(const std::string& address, const std::string& model, const 
     log_loss = acknowledgement.metrics.values.at("log_loss");
     return absl::OkStatus();
   };
-  client::UpdateOptions options{.producer = "bench",
+  client::UpdateOptions options{.producer = address,
                                 .columns = {.roles = {{kTargetRole, "y"}}},
                                 .sample = table.Slice(0, client::kSampleRows)};
   options.window = std::clamp<size_t>(65536 / batch_rows, options.window, 512);

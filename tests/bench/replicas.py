@@ -1,22 +1,20 @@
 """Replicas on a PostgreSQL of their own: lag, capacity, and where the processor time goes."""
 
 import os
-import secrets
-import signal
-import socket
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness import BIN, Benchmark, Result, Server, run_json, running, serve
+from postgres import postgres
 from synthetic import logistic_rows, write_floats
 
-SECONDS = 2
 LOOPBACK = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
 
 
@@ -28,25 +26,9 @@ class Cluster:
 
 @contextmanager
 def cluster(size: int) -> Iterator[Cluster]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    password = secrets.token_hex()
-    with ExitStack() as stack:
-        database, own = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
-        postgres = stack.enter_context(
-            subprocess.Popen(
-                [BIN / "postgres.sh", database, str(port)],
-                env=os.environ | {"PGPASSWORD": password},
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-        )
-        stack.callback(postgres.send_signal, signal.SIGQUIT)
-        assert postgres.stderr is not None
-        next(line for line in postgres.stderr if "ready to accept" in line)
-        url = f"postgresql://learnd:{password}@127.0.0.1:{port}/learnd"
+    with postgres() as (url, pid), tempfile.TemporaryDirectory() as own, ExitStack() as stack:
         command = [str(BIN / "learnd"), "--store", url, "--data-dir", own, *LOOPBACK]
-        yield Cluster(postgres.pid, [stack.enter_context(running(command)) for _ in range(size)])
+        yield Cluster(pid, [stack.enter_context(running(command)) for _ in range(size)])
 
 
 def cpu_seconds(pid: int) -> float:
@@ -89,34 +71,36 @@ def lag(scratch: Path) -> Iterator[Result]:
         )
 
 
-def streams(scratch: Path) -> Iterator[Result]:
+def stream_flat_out(floats: Path, batch: int, size: int, writers: int) -> tuple[float, str]:
+    """Rows a second into one model, and what each process spent on a row."""
+    seconds = 8 if batch > 1000 else 3  # The former outlasts a checkpoint.
+    with cluster(size) as it, ThreadPoolExecutor() as pool:
+        start_model(it.replicas, floats)
+        pids = {"PostgreSQL": it.postgres, "writer": it.replicas[0].pid}
+        if size > writers:
+            pids["follower"] = it.replicas[-1].pid
+        start = it.replicas[0].learnctl("model", "show", "m")["position"]
+        before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+        runs = pool.map(
+            lambda to: load("stream", to, floats, batch, seconds), it.replicas[:writers]
+        )
+        rate = sum(run["rows_per_second"] for run in runs)
+        rows = min(each.learnctl("model", "show", "m")["position"] for each in it.replicas) - start
+        costs = [
+            f"{name} {1e6 * (cpu_seconds(pid) - before[name]) / rows:.2f}"
+            for name, pid in pids.items()
+        ]
+    return rate, "µs of CPU a row: " + ", ".join(costs)
+
+
+def streams(batch: int, scratch: Path) -> Iterator[Result]:
     floats = rows_file(scratch)
-    for batch in (4096, 256, 1):
-        with serve() as server:
-            embedded = load("stream", server, floats, batch, SECONDS)["rows_per_second"]
-        for size in (1, 3):
-            with cluster(size) as it:
-                start_model(it.replicas, floats)
-                pids = {"PostgreSQL": it.postgres, "writer": it.replicas[0].pid}
-                if size > 1:
-                    pids["each follower"] = it.replicas[1].pid
-                before = {name: cpu_seconds(pid) for name, pid in pids.items()}
-                start = it.replicas[0].learnctl("model", "show", "m")["position"]
-                rate = load("stream", it.replicas[0], floats, batch, SECONDS)["rows_per_second"]
-                ends = [each.learnctl("model", "show", "m")["position"] for each in it.replicas]
-                costs = [
-                    f"{name} {1e6 * (cpu_seconds(pid) - before[name]) / (ends[0] - start):.2f}"
-                    for name, pid in pids.items()
-                ]
-            yield Result(
-                f"StreamUpdate in batches of {batch}, replicas: {size}",
-                rate,
-                "SQLite",
-                embedded,
-                "rows/s",
-                quality="µs of CPU a row: " + ", ".join(costs),
-                higher_is_better=True,
-            )
+    with serve() as server:
+        embedded = load("stream", server, floats, batch, 2)["rows_per_second"]
+    for size, writers in ((1, 1), (3, 1), (6, 1), (3, 3)):
+        rate, costs = stream_flat_out(floats, batch, size, writers)
+        job = f"StreamUpdate in batches of {batch}, to {writers} of {size} replicas"
+        yield Result(job, rate, "SQLite", embedded, "rows/s", quality=costs, higher_is_better=True)
 
 
 def serving(scratch: Path) -> Iterator[Result]:
@@ -145,6 +129,7 @@ def serving(scratch: Path) -> Iterator[Result]:
 
 BENCHMARKS: dict[str, Benchmark] = {
     "replica-lag": lag,
-    "replica-streams": streams,
+    "replica-batches": partial(streams, 4096),
+    "replica-rows": partial(streams, 1),
     "replica-serving": serving,
 }

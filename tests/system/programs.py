@@ -66,6 +66,13 @@ def innermost(pid):
     return innermost(int(children[0])) if children else pid
 
 
+def image_settings():
+    """The variables that the Dockerfile sets."""
+    return dict(
+        re.findall(r"(LEARND_\w+)=(\S+)", (ROOT / "Dockerfile").read_text().split("ENV")[1])
+    )
+
+
 class Server:
     """learnd on a store in `folder` and free loopback ports, ready when constructed.
 

@@ -1,0 +1,4 @@
+# What both layouts share. Apply ../single or ../replicas; see docs/kubernetes.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [deployment.yaml, service.yaml, network-policy.yaml]
