@@ -2,7 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_library(test_support STATIC support/postgres.cc support/process.cc)
-configure_file(support/postgres.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)
+configure_file(support/postgres.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/postgres.sh COPYONLY)
 target_link_libraries(test_support PUBLIC learnd_data GTest::gmock_main)
 
 # One test program from every source file under FOLDERS.
