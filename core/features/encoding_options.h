@@ -30,6 +30,8 @@ struct EncodingOptions {
   bool centre_factors = true;
   // Whether the constant column is 1. Without it, nothing may be centred.
   bool intercept = true;
+  // Whether kAuto gives all numbers one scale if most of them span the same range, as pixels do.
+  bool share_range = false;
 
   // From EncodingParameters.
   static absl::StatusOr<EncodingOptions> Parse(const Parameters& parameters);

@@ -93,9 +93,9 @@ absl::StatusOr<LabelledRows> ReadLabelledRows(const Dataset& data, const Signatu
   if (unlabelled > 0)
     notes.push_back(absl::StrCat("Left out ", unlabelled, " rows with no target."));
   if (kept.size() < target.rows()) {
-    const Buffer<uint32_t> rows(std::move(kept));
-    out.table = data.table.Select(rows);
-    target = target.Select(rows);
+    out.kept = std::move(kept);
+    out.table = data.table.Select(out.kept);
+    target = target.Select(out.kept);
   }
   if (signature.task == &RegressionTask()) {
     out.values.resize(target.rows());

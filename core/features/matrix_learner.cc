@@ -48,6 +48,8 @@ class MatrixModel final : public Model {
     return Regress(std::move(values), factor, deviations);
   }
 
+  size_t WorkPerRow() const override { return predictor_->WorkPerRow(); }
+
   Json Describe() const override {
     return predictor_->Describe({encoder_, signature_.inputs, labels_.span()});
   }

@@ -48,6 +48,8 @@ class MatrixPredictor {
   virtual std::optional<double> IntervalFactor(double /*coverage*/) const { return std::nullopt; }
   virtual void Deviations(const RowBlock& /*block*/, double* /*out*/) const {}
 
+  // As Model's.
+  virtual size_t WorkPerRow() const { return 0; }
   virtual Json Describe(const MatrixLegend& legend) const = 0;
   virtual void Save(StateWriter& state) const = 0;
   virtual size_t MemoryBytes() const = 0;

@@ -48,6 +48,7 @@ struct LabelledRows {
   std::vector<double> values;       // Regression: finite targets.
   std::vector<std::string> labels;  // Classification: in LabelLess order.
   std::vector<int32_t> classes;     // Classification: indices into `labels`.
+  Buffer<uint32_t> kept;            // Their indices in the data set; empty if it has no others.
 };
 
 // Fails if no row is left, on an infinite target, a weight that is missing, negative or

@@ -47,7 +47,7 @@ Catalog::Catalog(std::vector<CatalogEntry> entries) : entries_(std::move(entries
 std::vector<const CatalogEntry*> Catalog::learners() const {
   std::vector<const CatalogEntry*> named;
   for (const CatalogEntry& entry : entries_) {
-    if (entry.create != nullptr) named.push_back(&entry);
+    if (entry.create != nullptr || entry.combine != nullptr) named.push_back(&entry);
   }
   return named;
 }
@@ -65,13 +65,14 @@ absl::StatusOr<const CatalogEntry*> Catalog::FindLearner(absl::string_view name)
 absl::StatusOr<Recipe> Catalog::Resolve(const Recipe& recipe) const {
   ASSIGN_OR_RETURN(const CatalogEntry* entry, FindLearner(recipe.learner));
   const std::string context = "learner " + Quoted(entry->name);
-  if (entry->has_children == recipe.children.empty()) {
+  const auto& children = recipe.children.empty() ? entry->default_children : recipe.children;
+  if (entry->has_children == children.empty()) {
     return Invalid(context, entry->has_children ? " needs" : " takes no", " child learners");
   }
   const auto parameters = Parameters::Resolve(entry->parameters, recipe.parameters);
   RETURN_IF_ERROR(WithContext(context, parameters.status()));
   Recipe resolved{entry->name, parameters->settings()};
-  for (const Recipe& child : recipe.children) {
+  for (const Recipe& child : children) {
     ASSIGN_OR_RETURN(resolved.children.emplace_back(), Resolve(child));
   }
   return resolved;
@@ -84,8 +85,9 @@ absl::StatusOr<std::unique_ptr<Learner>> Catalog::Create(const Recipe& recipe) c
     ASSIGN_OR_RETURN(children.emplace_back(), Create(child));
   }
   const CatalogEntry& entry = **FindLearner(resolved.learner);
-  return entry.create(*Parameters::Resolve(entry.parameters, resolved.parameters),
-                      std::move(children));
+  const Parameters parameters = *Parameters::Resolve(entry.parameters, resolved.parameters);
+  if (entry.combine != nullptr) return entry.combine(parameters, resolved.children, *this);
+  return entry.create(parameters, std::move(children));
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Catalog::LoadModel(const StateReader& state) const {

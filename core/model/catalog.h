@@ -30,11 +30,16 @@ struct CatalogEntry {
   bool has_children = false;
   // The catalogue adds `seed` to these.
   std::vector<ParameterSpec> parameters;
-  // Null for a part of other learners, which users cannot name and only needs loading.
+  // Null, like `combine`, for a part of other learners, which users cannot name.
   absl::StatusOr<std::unique_ptr<Learner>> (*create)(const Parameters& parameters,
                                                      Learners children) = nullptr;
   absl::StatusOr<std::unique_ptr<Model>> (*load)(const StateReader& state,
                                                  const Catalog& catalog) = nullptr;
+  // In place of `create`, for a learner that varies its children's resolved recipes.
+  absl::StatusOr<std::unique_ptr<Learner>> (*combine)(const Parameters& parameters,
+                                                      std::vector<Recipe> children,
+                                                      const Catalog& catalog) = nullptr;
+  std::vector<Recipe> default_children;  // For a recipe that names none.
 };
 
 class Catalog {

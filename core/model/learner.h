@@ -17,6 +17,10 @@ class FitContext {
   virtual absl::Status CheckCancelled() const { return absl::OkStatus(); }
   // `fraction` of `stage` is done. Cheap enough to call on every iteration.
   virtual void ReportProgress(absl::string_view /*stage*/, double /*fraction*/) {}
+  // The model that a parameter with `names_model` refers to. It outlives the fit.
+  virtual absl::StatusOr<const Model*> StoredModel(const std::string& name) const {
+    return Invalid("the stored model ", Quoted(name), " is not available here");
+  }
 };
 
 struct FitResult {

@@ -50,6 +50,10 @@ class Model {
   // but stays valid when the model changes or is freed.
   virtual absl::StatusOr<Table> Predict(const Table& rows, PredictContext& context) const = 0;
 
+  // Roughly the multiplications that predicting one row takes, or 0 if that is about as cheap as
+  // reading it. A server shares costly batches between threads.
+  virtual size_t WorkPerRow() const { return 0; }
+
   // An object for people to read, under 3 MB as text: a long list keeps its largest entries and
   // says how many it left out.
   virtual Json Describe() const = 0;

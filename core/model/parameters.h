@@ -23,6 +23,7 @@ struct ParameterSpec {
   double min = 0;  // Inclusive, for reals and integers, which must also be finite.
   double max = std::numeric_limits<double>::infinity();
   std::vector<std::string> choices;
+  bool names_model = false;  // Text that is empty, or for FitContext::StoredModel.
 };
 
 // "real", "integer", "flag", "choice" or "text".
