@@ -203,7 +203,8 @@ TreeMethod Method() {
            {.name = "min_leaf_rows",
             .type = Type::kInteger,
             .default_value = "auto",
-            .help = "The fewest rows in a leaf, as estimated from its share of the Hessian. auto is 20, or with early stopping 5.",
+            .help = "The fewest rows in a leaf, as estimated from its share of the Hessian. auto "
+                    "is 20, or with early stopping 5.",
             .min = 1,
             .max = 1e9},
            {.name = "loss",
@@ -223,12 +224,14 @@ TreeMethod Method() {
             .help = "By how much a split must reduce the summed loss."},
            {.name = "row_fraction",
             .default_value = "auto",
-            .help = "The share of the rows that each tree is grown on. auto is 1, or with early stopping 0.8.",
+            .help = "The share of the rows that each tree is grown on. auto is 1, or with early "
+                    "stopping 0.8.",
             .min = 0.001,
             .max = 1},
            {.name = "column_fraction",
             .default_value = "auto",
-            .help = "The share of the features tried at each split. auto is 1, or with early stopping 0.4.",
+            .help = "The share of the features tried at each split. auto is 1, or with early "
+                    "stopping 0.4.",
             .max = 1},
            {.name = "split_noise",
             .default_value = "auto",

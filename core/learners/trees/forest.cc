@@ -162,7 +162,8 @@ absl::Status Grow(const Training& training) {
   ShareOut(forest.size(), splitters.size(), [&](size_t worker, size_t index) {
     if (training.interruption.Happened()) return;
     if (!splitters[worker]) {
-      splitters[worker].emplace(training.rows, panels.get(), training.targets, options, training.interruption);
+      splitters[worker].emplace(training.rows, panels.get(), training.targets, options,
+                                training.interruption);
     }
     forest[index] = GrowBaggedTree(training, *splitters[worker], seeds[index]);
     training.context.ReportProgress("growing trees", static_cast<double>(++done) / forest.size());
@@ -176,8 +177,7 @@ absl::Status Grow(const Training& training) {
   return absl::OkStatus();
 }
 
-size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t columns,
-                      size_t labels) {
+size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t columns, size_t labels) {
   // Amounts end with a leaf for each row drawn; labels, if they can be learned, with far fewer.
   size_t leaves =
       rows * 2 / 3 / std::max<size_t>(parameters.Integer("min_leaf_rows"), labels > 0 ? 4 : 1);
@@ -186,7 +186,8 @@ size_t EstimateMemory(const Parameters& parameters, size_t rows, size_t columns,
     leaves = std::min(leaves, size_t{1} << depth);
   }
   constexpr size_t kLeafBytes = 110;
-  return rows * (columns + ThreadCount() * 32) + parameters.Integer("trees") * (leaves * kLeafBytes + rows / 8);
+  return rows * (columns + ThreadCount() * 32) +
+         parameters.Integer("trees") * (leaves * kLeafBytes + rows / 8);
 }
 
 TreeMethod Method() {

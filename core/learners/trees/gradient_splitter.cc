@@ -117,8 +117,8 @@ std::array<Cut, 2> GradientSplitter::Divide(uint32_t node, const Cut& cut, uint3
   if (search || options_.keeps_leaf_rows) {
     ForEach(shards_, 2 * parent.rows > kWorkToShare, [&](size_t shard) {
       const std::span<uint32_t> rows = Segment(node, shard);
-      const size_t count = Partition(rows, scratch_.data() + (rows.data() - rows_.data()),
-                                     binned_.bins(), cut);
+      const size_t count =
+          Partition(rows, scratch_.data() + (rows.data() - rows_.data()), binned_.bins(), cut);
       Segment(left, shard) = rows.first(count);
       Segment(left + 1, shard) = rows.subspan(count);
     });

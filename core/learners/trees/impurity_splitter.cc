@@ -71,8 +71,9 @@ ImpurityOptions ImpurityOptions::Of(const Parameters& parameters, const Targets&
           static_cast<uint32_t>(parameters.Integer("min_leaf_rows"))};
 }
 
-ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels, const Targets& targets,
-                                   ImpurityOptions options, const Interruption& interruption)
+ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels,
+                                   const Targets& targets, ImpurityOptions options,
+                                   const Interruption& interruption)
     : binned_(rows),
       panels_(panels),
       targets_(targets),
@@ -105,17 +106,20 @@ void ImpuritySplitter::Reset(std::span<const uint8_t> repeats, uint64_t seed) {
   nodes_ = {{0, count, static_cast<uint32_t>(targets_.labels.size())}};
   scratch_.resize(std::max<size_t>(count, scratch_.size()));
   if (targets_.weights.empty()) return;
-  const auto weight_of = [&](WeightedRow row) { return WeightOf(row) * targets_.weights[RowOf(row)]; };
+  const auto weight_of = [&](WeightedRow row) {
+    return WeightOf(row) * targets_.weights[RowOf(row)];
+  };
   double total = 0;
   double largest = 0;
   for (const WeightedRow row : RowsOf(0)) {
     total += weight_of(row);
     largest = std::max(largest, weight_of(row));
   }
-  weight_unit_ =
-      std::ldexp(1, std::max(std::ilogb(total) - 29, std::ilogb(largest) + 2 - kernels::kWeightBits));
+  weight_unit_ = std::ldexp(
+      1, std::max(std::ilogb(total) - 29, std::ilogb(largest) + 2 - kernels::kWeightBits));
   for (WeightedRow& row : RowsOf(0)) {
-    row = kernels::Weighted(RowOf(row), LabelOf(row), std::max(std::lround(weight_of(row) / weight_unit_), 1L));
+    row = kernels::Weighted(RowOf(row), LabelOf(row),
+                            std::max(std::lround(weight_of(row) / weight_unit_), 1L));
   }
 }
 
@@ -146,8 +150,8 @@ std::optional<double> ImpuritySplitter::SurveyLabels(uint32_t node, kernels::Imp
       next += weight > 0 ? 1 : 0;
     }
     for (WeightedRow& row : RowsOf(node)) {
- row = kernels::Weighted(RowOf(row), new_labels_[LabelOf(row)], WeightOf(row));
-}
+      row = kernels::Weighted(RowOf(row), new_labels_[LabelOf(row)], WeightOf(row));
+    }
     labels = present;
   }
   impure.label_weights = {weights, Padded(labels)};
@@ -224,8 +228,9 @@ Cut ImpuritySplitter::Search(uint32_t node) {
     if (tried->left_bins == 0) continue;
     --wanted;
     if (best->left_bins > 0 &&
-        (tried->score == best->score ? Gap(*tried, column) <= Gap(*best, binned_.columns()[cut.column])
-                                     : tried->score < best->score)) {
+        (tried->score == best->score
+             ? Gap(*tried, column) <= Gap(*best, binned_.columns()[cut.column])
+             : tried->score < best->score)) {
       continue;
     }
     std::swap(best, tried);
@@ -247,8 +252,9 @@ double ImpuritySplitter::AppendOutcome(uint32_t node, std::vector<LeafValue>& va
   double total = 0;
   double sum = 0;
   for (const WeightedRow row : rows) {
-    const double weight =
-        targets_.weights.empty() ? WeightOf(row) : repeats_[RowOf(row)] * targets_.weights[RowOf(row)];
+    const double weight = targets_.weights.empty()
+                              ? WeightOf(row)
+                              : repeats_[RowOf(row)] * targets_.weights[RowOf(row)];
     total += weight;
     if (targets_.labels.empty()) {
       sum += weight * (targets_.values[RowOf(row)] - origin);

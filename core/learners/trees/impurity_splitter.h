@@ -4,9 +4,9 @@
 
 #include "core/features/matrix_learner.h"
 #include "core/learners/trees/grower.h"
+#include "core/learners/trees/quick_random.h"
 #include "core/math/aligned_vector.h"
 #include "core/math/kernels/tree_impurity.h"
-#include "core/learners/trees/quick_random.h"
 
 namespace learnd::trees {
 
@@ -25,8 +25,8 @@ struct ImpurityOptions {
 class ImpuritySplitter final : public Splitter {
  public:
   // The references must outlive it, and so must `panels`, which PanelsFor gives.
-  ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels, const Targets& targets, ImpurityOptions options,
-                   const Interruption& interruption);
+  ImpuritySplitter(const BinnedRows& rows, const RowPanels* panels, const Targets& targets,
+                   ImpurityOptions options, const Interruption& interruption);
 
   // Null if the bins are so few that they stay in the cache anyway.
   static std::unique_ptr<RowPanels> PanelsFor(const BinnedRows& rows);

@@ -48,9 +48,14 @@ class RandomSplitter final : public Splitter {
   std::array<Cut, 2> Divide(uint32_t node, const Cut& cut, uint32_t left, bool search) override {
     const Test& test = tests_[cut.column];
     const std::span<uint32_t> rows = nodes_[node];
-    const size_t count = std::ranges::stable_partition(rows, [&](uint32_t row) {
-      return !test.GoesRight(features_[test.feature], values_.At(test.feature, row));
-    }).begin() - rows.begin();
+    const size_t count =
+        std::ranges::stable_partition(rows,
+                                      [&](uint32_t row) {
+                                        return !test.GoesRight(features_[test.feature],
+                                                               values_.At(test.feature, row));
+                                      })
+            .begin() -
+        rows.begin();
     nodes_.insert(nodes_.end(), {rows.first(count), rows.subspan(count)});
     if (!search) return {};
     return {Search(left), Search(left + 1)};

@@ -28,7 +28,8 @@ FloatVector TimesLogarithm(FloatVector x) {
 
 // Lists `first` plus the index of each of 64 bytes whose top bit is set, all among the first
 // `size`, and counts them. It may write 16 bytes more.
-size_t ListTopBits(const uint8_t* bytes, size_t first, [[maybe_unused]] size_t size, uint8_t* list) {
+size_t ListTopBits(const uint8_t* bytes, size_t first, [[maybe_unused]] size_t size,
+                   uint8_t* list) {
   uint64_t bits = TopBits(bytes);
   size_t count = 0;
 #ifdef __AVX512F__
@@ -181,7 +182,8 @@ size_t Fill(const ImpureNode& node, const uint8_t* column, size_t bins, BinTalli
     tally.Add(bin, row, i);
   }
   for (size_t first = 0; first < bins; first += 64) {
-    count += ListTopBits(&tallies.seen[first], first, std::min<size_t>(bins - first, 64), order + count);
+    count +=
+        ListTopBits(&tallies.seen[first], first, std::min<size_t>(bins - first, 64), order + count);
     std::fill_n(&tallies.seen[first], 64, 0);
   }
   return count;
@@ -252,8 +254,9 @@ LabelSums SumLabels(std::span<const WeightedRow> rows, std::span<int32_t> weight
           static_cast<uint32_t>(Fold(weight, std::plus())[0]), Fold(squares, std::plus())[0]};
 }
 
-[[gnu::flatten]] void GatherBins(std::span<const WeightedRow> rows, std::span<const uint8_t* const> columns,
-                size_t step, uint8_t* bins) {
+[[gnu::flatten]] void GatherBins(std::span<const WeightedRow> rows,
+                                 std::span<const uint8_t* const> columns, size_t step,
+                                 uint8_t* bins) {
   const auto gather = [&]<size_t Count>(std::array<const uint8_t*, Count> some) {
     for (size_t i = 0; i < rows.size(); ++i) {
       const size_t at = RowOf(rows[i]) * step;

@@ -57,14 +57,17 @@ size_t PartitionRows(std::span<Row> rows, Row* scratch, const uint8_t* column, u
     for (size_t i = 0; i < count; ++i) sides[i] = column[static_cast<uint32_t>(some[i])];
     for (size_t i = 0; i < count; i += kVectorBytes) {
       const auto bins = Load<UnsignedByteVector>(&sides[i]);
-      Store(rule >= kSetRule ? Members(set.bits.data(), bins) != 0 : AreAbove(rule, bins), &sides[i]);
+      Store(rule >= kSetRule ? Members(set.bits.data(), bins) != 0 : AreAbove(rule, bins),
+            &sides[i]);
     }
     Deal(some, sides.data(), count, left, right);
   }
   std::copy(scratch, right, left);
   return left - rows.data();
 }
-template size_t PartitionRows(std::span<uint32_t>, uint32_t*, const uint8_t*, uint32_t, const BinSet&);
-template size_t PartitionRows(std::span<uint64_t>, uint64_t*, const uint8_t*, uint32_t, const BinSet&);
+template size_t PartitionRows(std::span<uint32_t>, uint32_t*, const uint8_t*, uint32_t,
+                              const BinSet&);
+template size_t PartitionRows(std::span<uint64_t>, uint64_t*, const uint8_t*, uint32_t,
+                              const BinSet&);
 
 }  // namespace learnd::kernels

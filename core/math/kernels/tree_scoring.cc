@@ -21,7 +21,8 @@ void SearchInHalves(std::span<const double> cuts, bool exact, const double* valu
 #pragma GCC unroll 8
   for (size_t r = 0; r < Rows; ++r) {
     const double cut = cuts[low[r]];
-    const size_t bin = exact ? 1 + (cut == values[r]) * (low[r] + 1) : 1 + low[r] + (cut < values[r]);
+    const size_t bin =
+        exact ? 1 + (cut == values[r]) * (low[r] + 1) : 1 + low[r] + (cut < values[r]);
     bins[r] = bin * !std::isnan(values[r]);
   }
 }
@@ -51,7 +52,8 @@ void SearchInSixteens(std::span<const double> cuts, bool exact, const double* va
   } else {
     search([&](double value) { return 16 * CountUpTo(lasts.data(), value); });
   }
-  for (size_t row = 0; row < rows; ++row) bins[row] = std::isnan(values[row]) ? kMissingBin : bins[row];
+  for (size_t row = 0; row < rows; ++row)
+    bins[row] = std::isnan(values[row]) ? kMissingBin : bins[row];
 }
 
 using Walkers = std::array<uint16_t, 1024>;
