@@ -3,81 +3,27 @@
 
 #include "core/math/kernels/products.h"
 
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
-
-#include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <iterator>
-#include <type_traits>
 
-#include "core/math/kernels/vectors.h"
+#include "core/math/kernels/tiles.h"
 
 namespace learnd::kernels {
 namespace {
 
-// Keeps a tile and its operands within the 32 or 16 vector registers.
-constexpr size_t kTileVectors = kVectorBytes == 64 ? 4 : 2;
 constexpr size_t kTileOutputs = 5;
-
-// Each lane holds two 16-bit values, or a 32-bit sum.
-using Pairs = int32_t __attribute__((vector_size(kVectorBytes)));
-
-template <class T>
-constexpr size_t kLanes = kVectorBytes / sizeof(T);
-
-template <class T>
-auto Load(const T* values) {
-  std::conditional_t<std::is_same_v<T, double>, DoubleVector, Pairs> vector;
-  std::memcpy(&vector, values, sizeof(vector));
-  return vector;
-}
-
-DoubleVector Product(double a, DoubleVector b) { return a * b; }
-
-// In each lane, the dot product of two pairs.
-Pairs Product(int32_t a, Pairs b) {
-#if defined(__AVX512F__)
-  return reinterpret_cast<Pairs>(
-      _mm512_madd_epi16(_mm512_set1_epi32(a), reinterpret_cast<__m512i>(b)));
-#elif defined(__AVX2__)
-  return reinterpret_cast<Pairs>(
-      _mm256_madd_epi16(_mm256_set1_epi32(a), reinterpret_cast<__m256i>(b)));
-#else
-  return (a & 0xffff) * (b & 0xffff) + (a >> 16) * (b >> 16);
-#endif
-}
-
-double SumOfLanes(DoubleVector vector) {
-#if defined(__AVX512F__)
-  vector += __builtin_shufflevector(vector, vector, 4, 5, 6, 7, 0, 1, 2, 3);
-  vector += __builtin_shufflevector(vector, vector, 2, 3, 0, 1, 6, 7, 4, 5);
-#elif defined(__AVX2__)
-  vector += __builtin_shufflevector(vector, vector, 2, 3, 0, 1);
-#endif
-  return vector[0] + vector[1];
-}
-
-// Covers [begin, end) with calls of tile(start, size), where size is a constant of at most Size.
-template <size_t Size, class Tile>
-void ForEachTile(size_t begin, size_t end, const Tile& tile) {
-  for (; begin + Size <= end; begin += Size) tile(begin, std::integral_constant<size_t, Size>());
-  if constexpr (Size > 1) ForEachTile<Size - 1>(begin, end, tile);
-}
 
 // scores[r][k] = rows[r] . coefficients[k].
 template <size_t Rows, size_t Outputs>
 void DotTile(const double* rows, const double* coefficients, size_t stride, double* scores,
              size_t outputs) {
   DoubleVector sums[Rows][Outputs] = {};
-  for (size_t j = 0; j < stride; j += kLanes<double>) {
+  for (size_t j = 0; j < stride; j += kLanesOf<double>) {
 #pragma GCC unroll 8
     for (size_t k = 0; k < Outputs; ++k) {
-      const DoubleVector factor = Load(coefficients + k * stride + j);
+      const DoubleVector factor = LoadVector(coefficients + k * stride + j);
 #pragma GCC unroll 8
-      for (size_t r = 0; r < Rows; ++r) sums[r][k] += factor * Load(rows + r * stride + j);
+      for (size_t r = 0; r < Rows; ++r) sums[r][k] += factor * LoadVector(rows + r * stride + j);
     }
   }
 #pragma GCC unroll 8
@@ -87,49 +33,20 @@ void DotTile(const double* rows, const double* coefficients, size_t stride, doub
   }
 }
 
-template <class T>
-struct Strided {
-  T* data;
-  size_t stride;
-
-  T* At(size_t row, size_t column) const { return data + row * stride + column; }
-  Strided From(size_t row, size_t column) const { return {At(row, column), stride}; }
-};
-
-// c[i][j] += sum over r of a[r][i] b[r][j], for Outputs values of i and Vectors vectors of j.
-template <size_t Outputs, size_t Vectors, class T>
-void OuterTile(Strided<const T> a, Strided<const T> b, size_t rows, Strided<T> c) {
-  using Vector = decltype(Load(b.data));
-  Vector sums[Outputs][Vectors] = {};
-  for (size_t r = 0; r < rows; ++r) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < Outputs; ++i) {
-#pragma GCC unroll 8
-      for (size_t v = 0; v < Vectors; ++v) {
-        sums[i][v] += Product(*a.At(r, i), Load(b.At(r, v * kLanes<T>)));
-      }
-    }
-  }
-#pragma GCC unroll 8
-  for (size_t i = 0; i < Outputs; ++i) {
-#pragma GCC unroll 8
-    for (size_t v = 0; v < Vectors; ++v) {
-      const Vector total = sums[i][v] + Load(c.At(i, v * kLanes<T>));
-      std::memcpy(c.At(i, v * kLanes<T>), &total, sizeof(total));
-    }
-  }
-}
-
 enum class Part : uint8_t { kWhole, kLowerTriangle };
 
 // c += a' b, where a has `outputs` columns and b has b.stride.
 template <class T>
 void AddOuterProducts(Strided<const T> a, size_t outputs, Strided<const T> b, size_t rows,
                       Part part, Strided<T> c) {
-  ForEachTile<kTileVectors>(0, b.stride / kLanes<T>, [&](size_t vector, auto vectors) {
-    const size_t j = vector * kLanes<T>;
+  ForEachTile<kTileVectors>(0, b.stride / kLanesOf<T>, [&](size_t vector, auto vectors) {
+    const size_t j = vector * kLanesOf<T>;
     ForEachTile<kTileOutputs>(part == Part::kWhole ? 0 : j, outputs, [&](size_t i, auto height) {
-      OuterTile<height(), decltype(vectors)::value>(a.From(0, i), b.From(0, j), rows, c.From(i, j));
+      SumTile<height(), decltype(vectors)::value>(a.From(0, i), b.From(0, j), rows, Product(),
+                                                  [&](size_t row, size_t column, auto sums) {
+                                                    T* out = c.At(i + row, j + column);
+                                                    Store(sums + LoadVector(out), out);
+                                                  });
     });
   });
 }
@@ -143,8 +60,8 @@ void AddSparseGram(const RowBlock& block, const double* weights, double* gram) {
       const double factor = (weights ? weights[r] : 1) * block.values[e];
       const size_t column = stride + block.indices[e];
       double* line = gram + column * side;
-      for (size_t j = 0; j < stride; j += kLanes<double>) {
-        const DoubleVector total = Load(line + j) + factor * Load(row + j);
+      for (size_t j = 0; j < stride; j += kLanesOf<double>) {
+        const DoubleVector total = LoadVector(line + j) + factor * LoadVector(row + j);
         std::memcpy(line + j, &total, sizeof(total));
       }
       line[column] += factor * block.values[e];
@@ -188,10 +105,10 @@ constexpr std::integral_constant<size_t, 1> kOneOutput;
 double Dot(const double* a, const double* b, size_t size) {
   DoubleVector sums[4] = {};
   size_t i = 0;
-  while (i + std::size(sums) * kLanes<double> <= size) {
+  while (i + std::size(sums) * kLanesOf<double> <= size) {
     for (DoubleVector& sum : sums) {
-      sum += Load(a + i) * Load(b + i);
-      i += kLanes<double>;
+      sum += LoadVector(a + i) * LoadVector(b + i);
+      i += kLanesOf<double>;
     }
   }
   double total = SumOfLanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -254,8 +171,8 @@ void AddGram(const RowBlock& block, const double* weights, double* scratch, doub
   const size_t stride = block.shape.stride();
   for (size_t r = 0; weights != nullptr && r < block.rows; ++r) {
     const double* row = block.dense + r * stride;
-    for (size_t j = 0; j < stride; j += kLanes<double>) {
-      const DoubleVector weighted = weights[r] * Load(row + j);
+    for (size_t j = 0; j < stride; j += kLanesOf<double>) {
+      const DoubleVector weighted = weights[r] * LoadVector(row + j);
       std::memcpy(scratch + r * stride + j, &weighted, sizeof(weighted));
     }
   }
