@@ -65,7 +65,7 @@ class TreeAdder {
       kernels::Sweep(steps_, tree.sets.data(), bins, marks.data());
       return kernels::AddByMark<float>(marks.data(), by_mark_, scores);
     }
-    std::array<uint32_t, kSweepRows> rows;
+    std::array<uint16_t, kSweepRows> rows;
     std::array<uint32_t, kSweepRows> places;
     std::iota(rows.begin(), rows.end(), 0);
     places.fill(tree.root);

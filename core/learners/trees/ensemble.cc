@@ -77,12 +77,6 @@ void ForEachField(Trees& trees, const Visit& visit) {
 
 }  // namespace
 
-bool Test::GoesRight(const Feature& tested, double value) const {
-  if (std::isnan(value)) return missing_right;
-  return tested.has_levels() ? std::binary_search(levels.begin(), levels.end(), value)
-                             : value > threshold;
-}
-
 uint32_t Ensemble::AddLeaf(std::span<const LeafValue> values) {
   leaf_values.insert(leaf_values.end(), values.begin(), values.end());
   leaf_starts.push_back(leaf_values.size());

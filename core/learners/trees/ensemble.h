@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -23,7 +25,11 @@ struct Test {
   double threshold = 0;          // A larger number goes right.
   std::vector<uint32_t> levels;  // Of a feature that has levels: those that go right, rising.
 
-  bool GoesRight(const Feature& tested, double value) const;
+  bool GoesRight(const Feature& tested, double value) const {
+    if (!tested.has_levels()) return missing_right ? !(value <= threshold) : value > threshold;
+    return std::isnan(value) ? missing_right
+                             : std::binary_search(levels.begin(), levels.end(), value);
+  }
 };
 
 struct Split {

@@ -97,7 +97,7 @@ Errors OutOfBagErrors(const Training& training, std::span<const BaggedTree> fore
   const size_t outputs = ensemble.outputs();
   std::vector<double> sums((end - begin) * outputs);
   std::vector<uint32_t> votes(end - begin);
-  std::vector<uint32_t> rows;
+  std::vector<uint16_t> rows;
   std::vector<uint32_t> places;
   for (const BaggedTree& bagged : forest) {
     if (training.interruption.Happened()) return {};
@@ -132,7 +132,7 @@ Errors OutOfBagErrors(const Training& training, std::span<const BaggedTree> fore
 }
 
 void NoteOutOfBagError(const Training& training, std::span<const BaggedTree> forest) {
-  constexpr size_t kBlockRows = 2048;
+  constexpr size_t kBlockRows = 4096;
   const size_t rows = training.rows.rows();
   std::vector<Errors> blocks((rows + kBlockRows - 1) / kBlockRows);
   ParallelFor(blocks.size(), [&](size_t block) {

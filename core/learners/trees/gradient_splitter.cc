@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/math/loss.h"
 #include "core/math/parallel.h"
@@ -34,6 +35,11 @@ size_t PaddedBins(const BinColumn& column) {
 // The power of two that brings `sum` just under 2^30.
 double ScaleFor(double sum) { return std::ldexp(1, 29 - std::max(std::ilogb(sum), -60)); }
 
+double Score(kernels::GradientPair sum, kernels::Penalties penalties) {
+  const double gradient = SoftThreshold<double>(GradientOf(sum), penalties.l1);
+  return gradient * gradient / (HessianOf(sum) + double{penalties.l2});
+}
+
 size_t CountShards(size_t rows, size_t panels, size_t threads) {
   return panels >= 4 * threads ? 1 : std::clamp<size_t>(rows / kFewestShardRows, 1, threads);
 }
@@ -49,6 +55,7 @@ GradientSplitter::GradientSplitter(const BinnedRows& rows, const RowPanels& pane
       interruption_(interruption),
       threads_(threads),
       shards_(CountShards(rows.rows(), panels.size(), threads)),
+      shuffled_columns_(rows.columns().size()),
       pairs_(rows.rows()),
       rows_(rows.rows()),
       scratch_(rows.rows()) {
@@ -75,6 +82,8 @@ void GradientSplitter::Reset(const float* gradients, const float* hessians,
   random_ = QuickRandom(seed);
   gradient_scale_ = ScaleFor(sizes.gradients);
   hessian_scale_ = ScaleFor(sizes.hessians);
+  gain_unit_ = hessian_scale_ / (gradient_scale_ * gradient_scale_);
+  std::iota(shuffled_columns_.begin(), shuffled_columns_.end(), 0);
   dispersion_ = sizes.hessians > 0 ? sizes.squares / sizes.hessians : 0;
   const uint32_t rounding_seed = random_.Bits();
   const uint32_t sampling_seed = random_.Bits();
@@ -161,18 +170,33 @@ void GradientSplitter::Prepare(uint32_t node, Search& search) {
                       static_cast<float>(std::min(options_.l2 * hessian_scale_, 1e15)),
                       static_cast<int32_t>(std::clamp<double>(least, 1, INT32_MAX))};
   search.best.assign(panels_.size(), {});
-  const size_t columns = binned_.columns().size();
+  search.score = Score(own.total, search.penalties);
+  DrawColumns(search);
+}
+
+void GradientSplitter::DrawColumns(Search& search) {
+  static_assert(kernels::kPanelColumns <= 32);
+  const uint32_t columns = binned_.columns().size();
   search.luck.resize(columns);
-  if (options_.column_fraction == 1 && options_.split_noise == 0) return;
-  double wanted =
-      std::max(1.0, std::round(options_.column_fraction * static_cast<double>(columns)));
-  for (size_t column = 0; column < columns; ++column) {
-    // One draw both chooses the column and, rescaled, gives its noise.
-    const double draw = random_.Uniform() * static_cast<double>(columns - column) / wanted;
-    const bool chosen = wanted > 0 && draw < 1;
-    search.luck[column] =
-        chosen ? static_cast<float>(draw * options_.split_noise * dispersion_) : -INFINITY;
-    wanted -= chosen ? 1 : 0;
+  if (options_.column_fraction == 1 && options_.split_noise == 0) {
+    search.tried.resize(panels_.size());
+    for (size_t panel = 0; panel < panels_.size(); ++panel) {
+      search.tried[panel] = ~0U >> (32 - panels_[panel].columns);
+    }
+    return;
+  }
+  search.tried.assign(panels_.size(), 0);
+  const uint32_t width = panels_[0].columns;
+  const auto wanted =
+      static_cast<uint32_t>(std::max(1L, std::lround(options_.column_fraction * columns)));
+  for (uint32_t i = 0; i < wanted; ++i) {
+    // The whole part of a draw chooses a column, and its fraction gives the noise.
+    const double draw = random_.Uniform() * (columns - i);
+    const auto whole = static_cast<uint32_t>(draw);
+    std::swap(shuffled_columns_[i], shuffled_columns_[i + whole]);
+    const uint32_t column = shuffled_columns_[i];
+    search.tried[column / width] |= 1U << column % width;
+    search.luck[column] = static_cast<float>((draw - whole) * options_.split_noise * dispersion_);
   }
 }
 
@@ -221,25 +245,22 @@ void GradientSplitter::BuildAndSearch(Search& built, Search* other) {
 void GradientSplitter::SearchPanel(size_t panel, Search& search) const {
   if (!search.wanted) return;
   const size_t first = panels_.first_column(panel);
-  for (size_t column = first; column < first + panels_[panel].columns; ++column) {
-    if (search.luck[column] < 0) continue;
+  for (uint32_t bits = search.tried[panel]; bits != 0; bits &= bits - 1) {
+    const size_t column = first + std::countr_zero(bits);
     binned_.columns()[column].categories ? TryCategories(column, search, search.best[panel])
                                          : TryNumbers(column, search, search.best[panel]);
   }
 }
 
 bool GradientSplitter::Improves(const kernels::GradientCut& found, uint32_t column,
-                                const Search& search, kernels::Penalties penalties, double handicap,
-                                Candidate& best) const {
-  if (found.score < 0) return false;
-  const auto score = [&](Pair sum) {
-    const double gradient = SoftThreshold<double>(GradientOf(sum), penalties.l1);
-    return gradient * gradient / (HessianOf(sum) + double{penalties.l2});
-  };
-  const Pair total = nodes_[search.node].total;
-  const Pair right = total - found.left;
-  const double gain = (score(found.left) + score(right) - score(total)) * hessian_scale_ /
-                      (gradient_scale_ * gradient_scale_);
+                                const Search& search, double handicap, Candidate& best) const {
+  // The score found is a float, so the gain is worked out again unless it is clearly too small.
+  const double most = (found.score * (1 + 1e-5) - search.score) * gain_unit_;
+  if (most <= std::max(0.0, best.merit - search.luck[column]) + handicap) return false;
+  const Pair right = nodes_[search.node].total - found.left;
+  const double gain =
+      (Score(found.left, search.penalties) + Score(right, search.penalties) - search.score) *
+      gain_unit_;
   const double merit = gain - handicap + search.luck[column];
   if (gain <= std::max(2 * options_.min_gain, handicap) || merit <= best.merit) return false;
   best.merit = merit;
@@ -266,7 +287,7 @@ void GradientSplitter::TryNumbers(uint32_t column, const Search& search, Candida
     missing_right = without.score > found.score || found.left == missing;
     if (missing_right) found = without;
   }
-  if (!Improves(found, column, search, search.penalties, 0, best)) return;
+  if (!Improves(found, column, search, 0, best)) return;
   uint32_t first_right = found.last_left + 1;
   while (first_right < bins && histogram[first_right] == 0) ++first_right;
   best.cut.SetThreshold(found.last_left, first_right < bins ? first_right : kMissingBin,
@@ -305,7 +326,7 @@ void GradientSplitter::TryCategories(uint32_t column, const Search& search, Cand
   const kernels::GradientCut found =
       kernels::BestGradientCut(sorted.data(), count, 0, node.total, search.penalties);
   const double handicap = kLevelHandicap * static_cast<double>(count - 2) * dispersion_;
-  if (!Improves(found, column, search, search.penalties, handicap, best)) return;
+  if (!Improves(found, column, search, handicap, best)) return;
   if (best.cut.SetCategories({order.data(), count}, found.last_left + 1)) {
     best.left = node.total - best.left;
   }

@@ -61,7 +61,9 @@ class GradientSplitter final : public Splitter {
     bool wanted = false;
     kernels::Penalties penalties;
     double hessian_of_row = 0;
-    std::vector<float> luck;      // By column: what is added to its gain, or -infinity to skip it.
+    double score = 0;             // Of the node left whole.
+    std::vector<uint32_t> tried;  // By panel: a bit for each column to try.
+    std::vector<float> luck;      // By column: what is added to its gain.
     std::vector<Candidate> best;  // By panel.
   };
 
@@ -71,6 +73,7 @@ class GradientSplitter final : public Splitter {
   Pair* TakeHistograms();
   void Release(uint32_t node);
   void Prepare(uint32_t node, Search& search);
+  void DrawColumns(Search& search);
   void Build(uint32_t node, size_t shard, size_t panel, Pair* histograms);
   // Builds the histograms of the first search's node. If the second node has some, they are its
   // parent's, and the first's are taken from them. Then searches both.
@@ -80,7 +83,7 @@ class GradientSplitter final : public Splitter {
   void TryCategories(uint32_t column, const Search& search, Candidate& best) const;
   // Takes over `best` if `found` is better, and says whether it did.
   bool Improves(const kernels::GradientCut& found, uint32_t column, const Search& search,
-                kernels::Penalties penalties, double handicap, Candidate& best) const;
+                double handicap, Candidate& best) const;
   Cut Conclude(const Search& search);
 
   const BinnedRows& binned_;
@@ -93,7 +96,9 @@ class GradientSplitter final : public Splitter {
   QuickRandom random_{0};
   double gradient_scale_ = 1;
   double hessian_scale_ = 1;
+  double gain_unit_ = 1;   // The gain that a score of 1 stands for.
   double dispersion_ = 0;  // What a split of pure noise gains on average.
+  std::vector<uint32_t> shuffled_columns_;
   BufferWriter<Pair> pairs_;
   BufferWriter<uint32_t> rows_;
   BufferWriter<uint32_t> scratch_;

@@ -1,6 +1,7 @@
 #include "core/learners/trees/scoring.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/math/aligned_vector.h"
 
@@ -14,7 +15,8 @@ using kernels::kSweepRows;
 // A sweep takes as long for one row as for kSweepRows.
 constexpr size_t kFewestRowsToSweep = 16;
 // The walks of one call. So many rows find the upper nodes of a large tree still in the cache.
-constexpr size_t kWalks = 1024;
+constexpr size_t kWalks = 4096;
+constexpr size_t kCachedBytes = 512 << 10;
 
 // The columns of one feature.
 struct FeatureCuts {
@@ -157,7 +159,9 @@ void ScoringEngine::Score(const FeatureValues& values, double* scores) const {
 // The sums of an output are one stride after those of the one before, like the bins.
 template <class Sum>
 void ScoringEngine::ScoreAs(const FeatureValues& values, double* scores) const {
-  const size_t block_rows = std::min(values.rows(), walks_ ? kWalks : kSweepRows);
+  const size_t fitting = kCachedBytes / (columns_.size() + sizeof(Sum) * ensemble_.outputs());
+  const size_t block_rows =
+      std::min(values.rows(), walks_ ? std::clamp(fitting, kWalks / 4, kWalks) : kSweepRows);
   const size_t stride = block_rows < kFewestRowsToSweep ? block_rows : BinStride(block_rows);
   const size_t outputs = ensemble_.outputs();
   AlignedVector<uint8_t> bins(columns_.size() * stride);
@@ -204,14 +208,17 @@ void ScoringEngine::AddTrees(kernels::BinColumns bins, size_t rows, Sum* sums) c
 template <class Sum>
 void ScoringEngine::AddWalked(size_t first_tree, size_t trees, kernels::BinColumns bins,
                               size_t rows, Sum* sums) const {
-  std::array<uint32_t, kWalks> walkers;
+  std::array<uint16_t, kWalks> walkers;
   std::array<uint32_t, kWalks> places;
   const size_t count = trees * rows;
   if (count == 0) return;
-  for (size_t i = 0, row = 0, tree = first_tree; i < count; ++i) {
-    walkers[i] = row;
-    places[i] = ensemble_.roots[tree];
-    if (++row == rows) row = 0, ++tree;
+  if (rows == 1) {
+    std::fill_n(walkers.begin(), count, 0);
+    std::copy_n(&ensemble_.roots[first_tree], count, places.begin());
+  }
+  for (size_t tree = 0; rows > 1 && tree < trees; ++tree) {
+    std::iota(walkers.data() + tree * rows, walkers.data() + (tree + 1) * rows, 0);
+    std::fill_n(&places[tree * rows], rows, ensemble_.roots[first_tree + tree]);
   }
   kernels::Walk(splits_.data(), sets_, bins, walkers.data(), {places.data(), count});
   for (size_t i = 0; i < count; ++i) {

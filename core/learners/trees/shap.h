@@ -11,23 +11,40 @@ namespace learnd::trees {
 // the row down both branches in proportion to their cover. Not thread-safe.
 class ShapExplainer {
  public:
+  // So many rows share one pass over the trees.
+  static constexpr size_t kMostRows = 32;
+
+  struct Row {
+    const double* features = nullptr;  // A value for each.
+    double* shares = nullptr;          // One for each term, at first 0.
+  };
+
   // The references must outlive it. `depth` is that of the deepest tree.
   ShapExplainer(const Ensemble& ensemble, const Features& features, const Features::Terms& terms,
                 size_t depth);
 
-  // Sets a value for each term from a value for each feature. Returns the score when no term is
-  // known; with the values, that adds up to the row's score of `output`.
-  double Explain(std::span<const double> row, uint32_t output, std::span<double> values);
+  // Sets the shares of up to kMostRows rows. Returns the score when no term is known; with a row's
+  // shares, that adds up to its score of `output`.
+  double Explain(std::span<const Row> rows, uint32_t output);
 
  private:
   // What the splits on one term, on the way to a node, let through.
   struct Passage {
-    double unknown = 1;  // The share of the cover.
-    double known = 1;    // 1 if the row itself passes, and otherwise 0.
+    double cover = 1;     // As a share.
+    uint32_t rows = ~0U;  // A bit for each.
+  };
+  // The work space of the nodes at one depth. Each array has runs of a value for each point.
+  struct Level {
+    std::vector<double> products;  // By row.
+    std::vector<double> sums;      // By row.
+    // Of the edge into the node, by how many of the passages before and after it a row passes.
+    std::vector<double> ratios;
+    std::vector<double> credits;
   };
 
+  double ValueOf(uint32_t leaf) const;
   double Visit(uint32_t place, size_t depth);
-  double* Level(size_t depth) { return &levels_[4 * depth * points_.size()]; }
+  void WeighEdge(double cover_before, double share, Level& below) const;
 
   const Ensemble& ensemble_;
   const Features& features_;
@@ -35,12 +52,11 @@ class ShapExplainer {
   std::vector<std::vector<uint32_t>> roots_;  // Of the trees that add to each output.
   std::vector<double> points_;
   std::vector<double> weights_;
-  std::vector<double> levels_;
+  std::vector<Level> levels_;
   std::vector<Passage> passages_;  // By term.
 
-  std::span<const double> row_;
+  std::span<const Row> rows_;
   uint32_t output_ = 0;
-  std::span<double> values_;
 };
 
 }  // namespace learnd::trees

@@ -131,18 +131,31 @@ class TreeModel final : public Model {
     ShapExplainer explainer(parts_.ensemble, parts_.features, terms, depth_);
     const std::optional<RuleWriter> rules =
         parts_.kind == kSingleTree ? std::optional(Rules()) : std::nullopt;
-    std::vector<double> baselines;
+    std::vector<double> baselines(table.rows());
     std::vector<double> shares(table.rows() * width);
-    std::vector<std::string> paths;
-    std::vector<double> row(parts_.features.size());
+    std::vector<std::string> paths(rules ? table.rows() : 0);
+    const size_t features = parts_.features.size();
+    std::vector<double> cells(std::min(table.rows(), ShapExplainer::kMostRows) * features);
     ForEachStretch(table, [&](const FeatureValues& values, size_t first) {
+      std::vector<std::vector<size_t>> by_output(outputs);
       for (size_t r = 0; r < values.rows(); ++r) {
-        for (size_t feature = 0; feature < row.size(); ++feature)
-          row[feature] = values.At(feature, r);
-        const size_t output = outputs > 2 ? predictions.column(0).code(first + r) : outputs - 1;
-        baselines.push_back(
-            explainer.Explain(row, output, std::span(shares).subspan((first + r) * width, width)));
-        if (rules) paths.push_back(rules->Path(row));
+        by_output[outputs > 2 ? predictions.column(0).code(first + r) : outputs - 1].push_back(r);
+      }
+      for (size_t output = 0; output < outputs; ++output) {
+        for (std::span<const size_t> rest = by_output[output]; !rest.empty();) {
+          const auto some = rest.first(std::min(rest.size(), ShapExplainer::kMostRows));
+          rest = rest.subspan(some.size());
+          std::vector<ShapExplainer::Row> rows;
+          for (const size_t r : some) {
+            const auto own = std::span(cells).subspan(rows.size() * features, features);
+            for (size_t feature = 0; feature < features; ++feature)
+              own[feature] = values.At(feature, r);
+            rows.push_back({own.data(), shares.data() + (first + r) * width});
+            if (rules) paths[first + r] = rules->Path(own);
+          }
+          const double baseline = explainer.Explain(rows, output);
+          for (const size_t r : some) baselines[first + r] = baseline;
+        }
       }
     });
     std::vector<NamedColumn> columns(predictions.columns().begin(), predictions.columns().end());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -47,6 +48,14 @@ inline Vector Shuffle(Vector a, Vector b, std::index_sequence<Lane...> /*lanes*/
   return __builtin_shufflevector(a, b, Source(Lane)...);
 }
 
+// Every other lane of `a` followed by `b`.
+inline IntVector EvenLanes(IntVector a, IntVector b) {
+  return Shuffle<[](size_t lane) { return 2 * lane; }>(a, b, LaneIndices());
+}
+inline IntVector OddLanes(IntVector a, IntVector b) {
+  return Shuffle<[](size_t lane) { return 2 * lane + 1; }>(a, b, LaneIndices());
+}
+
 // Every lane gets all lanes combined.
 template <size_t Distance = kLanes / 2, class Vector, class Combine>
 inline Vector Fold(Vector values, Combine combine) {
@@ -84,6 +93,40 @@ inline uint64_t TopBits(const uint8_t* bytes) {
   for (size_t i = 0; i < 64; ++i) bits |= static_cast<uint64_t>(bytes[i] >> 7) << i;
 #endif
   return bits;
+}
+
+// Appends each of `count` items to one side or the other, by the top bit of its byte in `sides`,
+// whose size is a multiple of 64. `left` may be at or before `items`, which have 4 or 8 bytes each.
+template <class Item>
+inline void Deal(const Item* items, const uint8_t* sides, size_t count, Item*& left, Item*& right) {
+#ifdef __AVX512F__
+  constexpr size_t kItems = kVectorBytes / sizeof(Item);
+  const auto append = [](Item*& to, uint32_t chosen, __m512i loaded) {
+    const int size = std::popcount(chosen);
+    const uint32_t written = (1U << size) - 1;
+    if constexpr (sizeof(*to) == sizeof(uint32_t)) {
+      _mm512_mask_storeu_epi32(to, written, _mm512_maskz_compress_epi32(chosen, loaded));
+    } else {
+      _mm512_mask_storeu_epi64(to, written, _mm512_maskz_compress_epi64(chosen, loaded));
+    }
+    to += size;
+  };
+  for (size_t i = 0; i < count; i += kItems) {
+    const size_t size = std::min(kItems, count - i);
+    const uint32_t present = (1U << size) - 1;
+    const uint32_t bits = TopBits(sides + i / 64 * 64) >> i % 64;
+    const __m512i loaded = _mm512_maskz_loadu_epi32((1U << size * sizeof(Item) / 4) - 1, items + i);
+    append(left, ~bits & present, loaded);
+    append(right, bits & present, loaded);
+  }
+#else
+  for (size_t i = 0; i < count; ++i) {
+    // Both are written, because the processor could not predict a branch.
+    *left = *right = items[i];
+    left += 1 - (sides[i] >> 7);
+    right += sides[i] >> 7;
+  }
+#endif
 }
 
 // table[index] for each index, which is below 16.

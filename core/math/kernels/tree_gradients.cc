@@ -121,8 +121,6 @@ constexpr auto AddersOfEachWidth(std::index_sequence<Index...> /*widths*/) {
 template <bool HasL1>
 GradientCut Scan(const GradientPair* histogram, size_t bins, GradientPair start, GradientPair total,
                  Penalties penalties) {
-  constexpr auto kEven = [](size_t lane) { return 2 * lane; };
-  constexpr auto kOdd = [](size_t lane) { return 2 * lane + 1; };
   constexpr auto kLast = [](size_t /*lane*/) { return kLanes - 1; };
   const auto square = [&](IntVector gradient) {
     FloatVector size = ToFloats(gradient);
@@ -142,8 +140,8 @@ GradientCut Scan(const GradientPair* histogram, size_t bins, GradientPair start,
   for (size_t first = 0; first < bins; first += kLanes, bin += static_cast<int32_t>(kLanes)) {
     const auto low = Load<IntVector>(histogram + first);
     const auto high = Load<IntVector>(histogram + first + kLanes / 2);
-    const IntVector own_gradient = RunningSums(Shuffle<kOdd>(low, high, LaneIndices()));
-    const IntVector own_hessian = RunningSums(Shuffle<kEven>(low, high, LaneIndices()));
+    const IntVector own_gradient = RunningSums(OddLanes(low, high));
+    const IntVector own_hessian = RunningSums(EvenLanes(low, high));
     const IntVector gradient = gradient_before + own_gradient;
     const IntVector hessian = hessian_before + own_hessian;
     gradient_before += Shuffle<kLast>(own_gradient, own_gradient, LaneIndices());

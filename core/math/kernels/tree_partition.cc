@@ -6,43 +6,6 @@
 #include "core/math/kernels/lanes.h"
 
 namespace learnd::kernels {
-namespace {
-
-// Appends `count` rows to one side or the other, by the top bit of their `sides`, whose size is a
-// multiple of 64. `left` may be at or before `rows`.
-template <class Row>
-void Deal(const Row* rows, const uint8_t* sides, size_t count, Row*& left, Row*& right) {
-#ifdef __AVX512F__
-  constexpr size_t kRows = kVectorBytes / sizeof(Row);
-  const auto append = [](Row*& to, const Row* from, uint32_t chosen, __m512i loaded) {
-    const int size = std::popcount(chosen);
-    const uint32_t written = (1U << size) - 1;
-    if constexpr (sizeof(*from) == sizeof(uint32_t)) {
-      _mm512_mask_storeu_epi32(to, written, _mm512_maskz_compress_epi32(chosen, loaded));
-    } else {
-      _mm512_mask_storeu_epi64(to, written, _mm512_maskz_compress_epi64(chosen, loaded));
-    }
-    to += size;
-  };
-  for (size_t i = 0; i < count; i += kRows) {
-    const size_t size = std::min(kRows, count - i);
-    const uint32_t present = (1U << size) - 1;
-    const uint32_t bits = TopBits(sides + i / 64 * 64) >> i % 64;
-    const __m512i loaded = _mm512_maskz_loadu_epi32((1U << size * sizeof(Row) / 4) - 1, rows + i);
-    append(left, rows, ~bits & present, loaded);
-    append(right, rows, bits & present, loaded);
-  }
-#else
-  for (size_t i = 0; i < count; ++i) {
-    // Both are written, because the processor could not predict a branch.
-    *left = *right = rows[i];
-    left += 1 - (sides[i] >> 7);
-    right += sides[i] >> 7;
-  }
-#endif
-}
-
-}  // namespace
 
 template <class Row>
 size_t PartitionRows(std::span<Row> rows, Row* scratch, const uint8_t* column, uint32_t rule,

@@ -56,30 +56,79 @@ void SearchInSixteens(std::span<const double> cuts, bool exact, const double* va
     bins[row] = std::isnan(values[row]) ? kMissingBin : bins[row];
 }
 
-using Walkers = std::array<uint16_t, 1024>;
+constexpr size_t kWalksAtOnce = 512;
 
-template <bool HasSets>
-void WalkSome(const BinSplit* splits, const BinSet* sets, BinColumns bins, const uint32_t* rows,
-              uint32_t* places, uint16_t* walking, size_t count) {
-  Walkers spare;
-  for (uint16_t* still_walking = spare.data(); count > 0;) {
-    size_t kept = 0;
-    for (size_t k = 0; k < count; ++k) {
-      const size_t i = walking[k];
-      const BinSplit& split = splits[places[i]];
-      const uint8_t bin = bins.column(split.column)[rows[i]];
-      bool right = IsAbove(split.rule, bin);
-      if constexpr (HasSets) {
-        const bool by_set = split.rule >= kSetRule;
-        right = (right & !by_set) | (sets[(split.rule - kSetRule) * by_set].Has(bin) & by_set);
-      }
-      const uint32_t next = places[i] = split.next[right];
-      still_walking[kept] = i;
-      kept += next < kLeaf;
-    }
-    std::swap(walking, still_walking);
-    count = kept;
+// Walks, each with its index in the high half of a tag and its row in the low half.
+struct Walks {
+  using List = std::array<uint32_t, kWalksAtOnce + kLanes>;
+  alignas(64) List tags;
+  alignas(64) List places;
+};
+
+// Moves `count` walks, a multiple of kLanes, down one level. That is a long chain of loads, so each
+// link has a loop of its own, in which many walks are under way at once.
+void Step(const BinSplit* splits, std::span<const BinSet> sets, BinColumns bins, size_t count,
+          Walks& walks) {
+  static_assert(sizeof(BinSplit) == 4 * sizeof(int32_t));
+  alignas(64) std::array<uint32_t, 4 * kWalksAtOnce> fields;
+  alignas(64) std::array<uint8_t, kWalksAtOnce> found;
+  alignas(64) std::array<uint8_t, kWalksAtOnce> by_set;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < count; ++i) {
+    const BinSplit& split = splits[walks.places[i]];
+    std::memcpy(&fields[4 * i], &split, sizeof(split));
   }
+#pragma GCC unroll 8
+  for (size_t i = 0; i < count; ++i) found[i] = bins.column(fields[4 * i])[walks.tags[i] & 0xFFFF];
+  using Bytes = int8_t __attribute__((vector_size(kLanes)));
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto part = [&](size_t index) {
+      return Load<IntVector>(&fields[4 * i + index * kLanes]);
+    };
+    const IntVector odd_low = OddLanes(part(0), part(1));
+    const IntVector odd_high = OddLanes(part(2), part(3));
+    const IntVector rule = EvenLanes(odd_low, odd_high);
+    const IntVector left = OddLanes(EvenLanes(part(0), part(1)), EvenLanes(part(2), part(3)));
+    const auto bin = __builtin_convertvector(Load<Bytes>(&found[i]), IntVector);
+    Store(((bin - (rule >> 8)) & 255) > (rule & 255) ? OddLanes(odd_low, odd_high) : left,
+          &walks.places[i]);
+    Store(__builtin_convertvector(rule >= int32_t{kSetRule}, Bytes), &by_set[i]);
+  }
+  for (size_t first = 0; !sets.empty() && first < count; first += 64) {
+    uint64_t bits =
+        TopBits(&by_set[first]) & ~uint64_t{0} >> (64 - std::min<size_t>(count - first, 64));
+    for (; bits != 0; bits &= bits - 1) {
+      const size_t i = first + std::countr_zero(bits);
+      const BinSet& set = sets[fields[4 * i + 1] - kSetRule];
+      walks.places[i] = fields[4 * i + 2 + set.Has(found[i])];
+    }
+  }
+}
+
+// For up to kWalksAtOnce walks.
+void WalkSome(const BinSplit* splits, std::span<const BinSet> sets, BinColumns bins,
+              const uint16_t* rows, uint32_t* places, size_t count) {
+  Walks going;
+  Walks ended;
+  for (uint32_t i = 0; i < count; ++i) going.tags[i] = i << 16 | rows[i];
+  std::copy_n(places, count, going.places.begin());
+  size_t done = 0;
+  while (true) {
+    alignas(64) std::array<uint8_t, kWalksAtOnce> at_leaf;
+    for (size_t i = 0; i < count; ++i) at_leaf[i] = going.places[i] >> 24;
+    size_t kept = 0;
+    for (Walks::List Walks::* list : {&Walks::tags, &Walks::places}) {
+      uint32_t* left = (going.*list).data();
+      uint32_t* right = (ended.*list).data() + done;
+      Deal(left, at_leaf.data(), count, left, right);
+      std::fill_n(left, kLanes, 0);  // Spare lanes take a harmless step.
+      kept = left - (going.*list).data();
+    }
+    done += std::exchange(count, kept) - kept;
+    if (count == 0) break;
+    Step(splits, sets, bins, (count + kLanes - 1) / kLanes * kLanes, going);
+  }
+  for (size_t i = 0; i < done; ++i) places[ended.tags[i] >> 16] = ended.places[i];
 }
 
 }  // namespace
@@ -96,16 +145,10 @@ void FindBins(std::span<const double> cuts, bool exact, const double* values, si
 }
 
 void Walk(const BinSplit* splits, std::span<const BinSet> sets, BinColumns bins,
-          const uint32_t* rows, std::span<uint32_t> places) {
-  Walkers walking;
-  for (size_t begin = 0; begin < places.size(); begin += walking.size()) {
-    size_t count = 0;
-    for (size_t i = 0; i < std::min(walking.size(), places.size() - begin); ++i) {
-      walking[count] = i;
-      count += places[begin + i] < kLeaf;
-    }
-    (sets.empty() ? WalkSome<false> : WalkSome<true>)(splits, sets.data(), bins, rows + begin,
-                                                      &places[begin], walking.data(), count);
+          const uint16_t* rows, std::span<uint32_t> places) {
+  for (size_t begin = 0; begin < places.size(); begin += kWalksAtOnce) {
+    WalkSome(splits, sets, bins, rows + begin, &places[begin],
+             std::min(kWalksAtOnce, places.size() - begin));
   }
 }
 

@@ -59,7 +59,7 @@ struct BinColumns {
 // Moves each of `places` down to a leaf, by the bins of the matching one of `rows`. The walks take
 // their steps in turns and without branches, so that they wait for memory together.
 LEARND_KERNEL void Walk(const BinSplit* splits, std::span<const BinSet> sets, BinColumns bins,
-                        const uint32_t* rows, std::span<uint32_t> places);
+                        const uint16_t* rows, std::span<uint32_t> places);
 
 // A small tree is quicker to sweep: each row has a one-byte mark, at first 0, and a step tries one
 // split on all rows at once, changing the mark `from` to `to` in those that go right.

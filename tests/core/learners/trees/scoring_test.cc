@@ -184,7 +184,7 @@ TEST(TreeShap, EqualsShapleyValuesByTheirDefinition) {
   for (const Shape shape :
        {Shape{6, 60, 6}, Shape{6, 30, 6, false, 3}, Shape{3, 30, 6, false, 3, true}}) {
     RandomTrees trees(shape, 1);
-    std::vector<Row> rows(12);
+    std::vector<Row> rows(shape.outputs == 1 ? 40 : 12);
     for (Row& row : rows) row = trees.DrawRow();
     const Table outputs = Predicted(*trees.MakeModel(), TableOf(rows), true);
     for (size_t r = 0; r < rows.size(); ++r) {
