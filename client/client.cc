@@ -167,6 +167,22 @@ absl::StatusOr<Evaluation> Client::Evaluate(const std::string& model, const Data
   return Decode(response);
 }
 
+absl::Status Client::Sample(const std::string& model, uint64_t rows, uint64_t seed,
+                            const PredictionHandler& handler) const {
+  auto request = RequestFor<v1::SampleRequest>(model);
+  request.set_rows(rows);
+  request.set_seed(seed);
+  grpc::ClientContext context;
+  const auto stream = connection_->stub().Sample(&context, request);
+  while (true) {
+    const auto message = std::make_shared<v1::PredictResponse>();
+    if (!stream->Read(message.get())) return connection_->Translate(stream->Finish());
+    const absl::StatusOr<Prediction> chunk = Decode(message);
+    const absl::Status handled = chunk.ok() ? handler(*chunk) : chunk.status();
+    if (!handled.ok()) return Abandon(context, *stream, handled);
+  }
+}
+
 absl::StatusOr<std::vector<Job>> Client::ListJobs() const {
   ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::ListJobs, {}));
   std::vector<Job> jobs;

@@ -95,6 +95,10 @@ class Client {
                                                              const UpdateOptions& options,
                                                              AcknowledgementHandler handler) const;
 
+  // Gives `rows` synthetic rows of a generative model to `handler`, in chunks, on this thread.
+  absl::Status Sample(const std::string& model, uint64_t rows, uint64_t seed,
+                      const PredictionHandler& handler) const;
+
   // The latest 1,000, newest first.
   absl::StatusOr<std::vector<Job>> ListJobs() const;
   // As Train, for a job that has been started.

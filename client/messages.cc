@@ -19,6 +19,7 @@ Recipe DecodeRecipe(const v1::Recipe& message) {
 
 absl::StatusOr<Signature> DecodeSignature(const v1::Signature& message) {
   Signature signature{.task = message.task()};
+  signature.optional_roles.assign(message.optional_roles().begin(), message.optional_roles().end());
   for (const v1::Field& input : message.inputs()) {
     ASSIGN_OR_RETURN(signature.inputs.emplace_back(), DecodeField(input));
   }

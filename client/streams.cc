@@ -10,6 +10,7 @@
 #include "client/messages.h"
 #include "core/data/builders.h"
 #include "core/data/concatenate.h"
+#include "core/data/groups.h"
 #include "core/data/status.h"
 #include "proto/table_codec.h"
 
@@ -114,6 +115,7 @@ v1::PredictRequest MakePredictRequest(const std::string& model, const Table& row
   request.set_min_position(options.min_position);
   request.set_interval(options.interval);
   request.set_explain(options.explain);
+  request.set_top(options.top);
   EncodeColumns(rows, *request.mutable_table());
   return request;
 }
@@ -128,6 +130,7 @@ class PipelinedPredictions : public PredictStream {
                        const PredictOptions& options, Client::PredictionHandler handler)
       : model_(std::move(model)),
         options_(options),
+        cutter_(options.group_column),
         exchange_(std::move(connection), &v1::Learnd::Stub::StreamPredict, kPredictWindow,
                   [handler = std::move(handler)](const auto& reply) -> absl::Status {
                     ASSIGN_OR_RETURN(const Prediction prediction, Decode(reply));
@@ -135,18 +138,25 @@ class PipelinedPredictions : public PredictStream {
                   }) {}
 
   absl::Status Send(const Table& rows) override {
-    const size_t step = RowsPerPrediction(rows);
-    for (size_t begin = 0; begin < std::max<size_t>(1, rows.rows()); begin += step) {
-      const Table part = rows.Slice(begin, std::min(begin + step, rows.rows()));
-      RETURN_IF_ERROR(exchange_.Send(MakePredictRequest(model_, part, options_)));
+    return SendEach(cutter_.Add(rows, RowsPerPrediction(rows)));
+  }
+  absl::Status Finish() override {
+    RETURN_IF_ERROR(SendEach(cutter_.Finish()));
+    return exchange_.Finish();
+  }
+
+ private:
+  absl::Status SendEach(const absl::StatusOr<std::vector<Table>>& pieces) {
+    RETURN_IF_ERROR(pieces.status());
+    for (const Table& piece : *pieces) {
+      RETURN_IF_ERROR(exchange_.Send(MakePredictRequest(model_, piece, options_)));
     }
     return absl::OkStatus();
   }
-  absl::Status Finish() override { return exchange_.Finish(); }
 
- private:
   std::string model_;
   PredictOptions options_;
+  GroupCutter cutter_;
   Exchange<v1::PredictRequest, v1::PredictResponse> exchange_;
 };
 
@@ -227,7 +237,9 @@ Table AlignLabels(const Table& part, const Table& last) {
 
 absl::StatusOr<Prediction> Client::Predict(const std::string& model, const Table& rows,
                                            const PredictOptions& options) const {
-  const size_t first_rows = std::min(RowsPerPrediction(rows), rows.rows());
+  ASSIGN_OR_RETURN(const std::vector<Table> pieces,
+                   GroupCutter(options.group_column).Add(rows, RowsPerPrediction(rows)));
+  const size_t first_rows = pieces.empty() ? rows.rows() : pieces[0].rows();
   const bool whole = first_rows == rows.rows();
   grpc::ClientContext context;
   const auto reply = std::make_shared<v1::PredictResponse>();

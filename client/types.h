@@ -37,6 +37,7 @@ struct Signature {
   std::string task;
   Schema inputs;
   std::map<std::string, Field> roles;
+  std::vector<std::string> optional_roles;
 };
 
 // The state of a model that answered.
@@ -99,6 +100,9 @@ struct PredictOptions {
   uint64_t min_position = 0;  // Refuse unless the live head reflects this position.
   double interval = 0;        // If not 0, add "lower" and "upper" with this coverage.
   bool explain = false;       // Add columns that say why.
+  uint32_t top = 0;           // If not 0, how many items to suggest.
+  // For a model of sequences or baskets, GroupColumn of its roles: no request then splits a group.
+  std::string group_column;
 };
 
 struct Prediction {

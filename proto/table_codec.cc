@@ -160,17 +160,13 @@ void EncodeSparse(const Column& column, v1::SparseVectors& message) {
   }
 }
 
+void EncodeColumn(const Column& column, v1::Column& message);
+
 void EncodeLists(const Column& column, v1::Lists& message) {
-  v1::Column& all = *message.mutable_items();
-  all.mutable_text();
-  for (size_t row = 0; row < column.rows(); ++row) {
-    const Column items = column.list(row);
-    message.add_lengths(items.rows());
-    if (items.type() == ColumnType::kNumber) {
-      EncodeNumbers(items, *all.mutable_numbers());
-    } else {
-      EncodeStrings(items, *all.mutable_text()->mutable_values());
-    }
+  std::vector<uint64_t> offsets;
+  EncodeColumn(column.Flatten(offsets), *message.mutable_items());
+  for (size_t row = 1; row < offsets.size(); ++row) {
+    message.add_lengths(offsets[row] - offsets[row - 1]);
   }
 }
 
@@ -242,13 +238,18 @@ void EncodeColumnUse(const ColumnUse& use, v1::ColumnUse& message) {
 
 absl::StatusOr<Field> DecodeField(const v1::Field& message) {
   ASSIGN_OR_RETURN(const ColumnType type, ParseTypeName(message.type()));
-  return Field{message.name(), type, message.width()};
+  Field field{message.name(), type, message.width()};
+  if (type == ColumnType::kList) {
+    ASSIGN_OR_RETURN(field.item, ParseTypeName(message.item_type()));
+  }
+  return field;
 }
 
 void EncodeField(const Field& field, v1::Field& message) {
   message.set_name(field.name);
   message.set_type(std::string(TypeName(field.type)));
   message.set_width(field.width);
+  if (field.type == ColumnType::kList) message.set_item_type(std::string(TypeName(field.item)));
 }
 
 }  // namespace learnd

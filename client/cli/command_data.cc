@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
+#include "core/data/groups.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -115,11 +116,16 @@ absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& dat
   return opened;
 }
 
-ModelColumns InputsOf(const ModelInfo& model) {
+ModelColumns InputsOf(const ModelInfo& model, bool suggests) {
+  const std::map<std::string, Field>& roles = model.signature.roles;
   ModelColumns columns = {.model = model.state.name, .required = model.signature.inputs};
-  // A prediction may depend on whom it is for.
-  if (const auto user = model.signature.roles.find(kUserRole); user != model.signature.roles.end())
-    columns.optional.push_back(user->second);
+  if (suggests && roles.contains(kUserRole) && roles.contains(kItemRole)) {
+    std::erase(columns.required, roles.at(kItemRole));
+  }
+  // A prediction may depend on these.
+  for (const char* role : {kUserRole, kSequenceRole, kBasketRole, kSeedRole}) {
+    if (roles.contains(role)) columns.optional.push_back(roles.at(role));
+  }
   return columns;
 }
 
@@ -132,7 +138,10 @@ ModelColumns InputsAndRolesOf(const ModelInfo& model,
   for (auto [role, field] : fields) {
     if (const auto named = roles.find(role); named != roles.end()) field.name = named->second;
     if (role == kTargetRole) columns.target = field.name;
-    (role == kTargetRole ? columns.required : columns.optional).push_back(field);
+    const bool needed =
+        role == kTargetRole &&
+        (roles.contains(role) || std::ranges::count(model.signature.optional_roles, role) == 0);
+    (needed ? columns.required : columns.optional).push_back(field);
   }
   return columns;
 }

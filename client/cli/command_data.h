@@ -24,7 +24,8 @@ absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& dat
                                     const ReadOptions& options);
 
 // The columns that `model` needs to predict, and to be scored or taught. `roles` override its own.
-ModelColumns InputsOf(const ModelInfo& model);
+// To suggest items for a user, it needs no item.
+ModelColumns InputsOf(const ModelInfo& model, bool suggests = false);
 ModelColumns InputsAndRolesOf(const ModelInfo& model,
                               const std::map<std::string, std::string>& roles);
 

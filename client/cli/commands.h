@@ -25,6 +25,8 @@ struct Arguments {
   bool detach = false;
   bool graphviz = false;
   PredictOptions predict;
+  uint64_t rows = 10;  // To sample.
+  uint64_t seed = 0;
   std::string positive_label;
   std::string producer;
   size_t batch_size = 0;           // 0 means whatever is efficient.
@@ -38,6 +40,7 @@ using Command = absl::Status(const Client& client, const Arguments& arguments);
 Command RunTrain;
 Command RunEvaluate;
 Command RunPredict;
+Command RunSample;
 Command RunStream;
 Command RunJobList;
 Command RunJobWatch;

@@ -1,8 +1,9 @@
-// train, evaluate, predict and job.
+// train, evaluate, predict, sample and job.
 
 #include "client/cli/command_data.h"
 #include "client/cli/prediction_writer.h"
 #include "client/cli/results.h"
+#include "core/data/groups.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -34,6 +35,11 @@ absl::Status Report(bool json, const absl::StatusOr<Job>& job) {
 // The state that `model` found, so that a version trained meanwhile does not take its place.
 std::string Pinned(const ModelInfo& model) { return Reference(model.state); }
 
+void AllowBaskets(const ModelInfo& model, ReadOptions& read) {
+  if (model.signature.task != kAssociationTask) return;
+  read.baskets_unless_named = {model.signature.inputs.at(0).name};
+}
+
 }  // namespace
 
 absl::Status RunTrain(const Client& client, const Arguments& arguments) {
@@ -42,7 +48,11 @@ absl::Status RunTrain(const Client& client, const Arguments& arguments) {
   if (const std::optional<std::string> name = StoredName(arguments.data)) {
     data = StoredDataset{*name};
   } else {
-    ASSIGN_OR_RETURN(opened, OpenData(client, arguments.data, arguments.read));
+    ReadOptions read = arguments.read;
+    if (arguments.recipe.learner == kRulesLearner && read.use.roles.empty()) {
+      read.baskets_unless_named = {kBasketRole, kItemRole};
+    }
+    ASSIGN_OR_RETURN(opened, OpenData(client, arguments.data, read));
     data = RowsWithProgress(*opened.reader);
   }
   OnInterrupt("interrupted; `learnctl job list` shows whether the job had started");
@@ -65,6 +75,7 @@ absl::Status RunEvaluate(const Client& client, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const ModelInfo model, client.GetModel(arguments.model));
   ReadOptions read = arguments.read;
   read.model = InputsAndRolesOf(model, read.use.roles);
+  AllowBaskets(model, read);
   ASSIGN_OR_RETURN(const OpenedData opened, OpenData(client, arguments.data, read));
   return Print(arguments.json,
                client.Evaluate(Pinned(model), RowsWithProgress(*opened.reader), options));
@@ -73,14 +84,17 @@ absl::Status RunEvaluate(const Client& client, const Arguments& arguments) {
 absl::Status RunPredict(const Client& client, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const ModelInfo model, client.GetModel(arguments.model));
   ReadOptions read = arguments.read;
-  read.model = InputsOf(model);
+  read.model = InputsOf(model, /*suggests=*/arguments.predict.top > 0);
+  AllowBaskets(model, read);
   read.keep_empty_rows = true;
   ASSIGN_OR_RETURN(const OpenedData opened, OpenData(client, arguments.data, read));
 
   const std::unique_ptr<PredictionWriter> writer =
       arguments.json ? NewJsonWriter() : NewCsvWriter(Note);
+  PredictOptions options = arguments.predict;
+  options.group_column = GroupColumn(model.signature.roles);
   const std::unique_ptr<PredictStream> stream = client.StreamPredict(
-      Pinned(model), arguments.predict,
+      Pinned(model), options,
       [&](const Prediction& prediction) { return WriteOutput(writer->Add(prediction)); });
   const TableSource rows = RowsWithProgress(*opened.reader);
   absl::StatusOr<std::optional<Table>> next = rows();
@@ -88,6 +102,15 @@ absl::Status RunPredict(const Client& client, const Arguments& arguments) {
   // The rows before a bad one are still answered.
   RETURN_IF_ERROR(stream->Finish());
   RETURN_IF_ERROR(next.status());
+  return WriteOutput(writer->Finish());
+}
+
+absl::Status RunSample(const Client& client, const Arguments& arguments) {
+  const std::unique_ptr<PredictionWriter> writer =
+      arguments.json ? NewJsonWriter("samples") : NewCsvWriter(Note);
+  RETURN_IF_ERROR(
+      client.Sample(arguments.model, arguments.rows, arguments.seed,
+                    [&](const Prediction& chunk) { return WriteOutput(writer->Add(chunk)); }));
   return WriteOutput(writer->Finish());
 }
 

@@ -166,7 +166,7 @@ class CommandLine {
     ReadOptions& read = arguments_.read;
     Positional(command, "DATA", arguments_.data, "A file, - for standard input, or dataset:NAME");
     command.option_defaults()->group("Reading files");
-    Each(command, "--format", "NAME", "csv, tsv, jsonl, libsvm or idx",
+    Each(command, "--format", "NAME", "csv, tsv, jsonl, libsvm, idx or baskets",
          [&read](const std::string& name) -> absl::Status {
            ASSIGN_OR_RETURN(read.format, ParseFileFormat(name));
            return absl::OkStatus();
@@ -254,7 +254,16 @@ class CommandLine {
         .add_option("--min-position", arguments_.predict.min_position,
                     "Fail unless the live head has reached this position")
         ->type_name("N");
+    predict.add_option("--top", arguments_.predict.top, "Suggest this many items")->type_name("K");
     AddData(predict);
+
+    CLI::App& sample =
+        Add(app_, "sample", "Print synthetic rows from a generative model, as CSV", RunSample);
+    AddModel(sample);
+    sample.add_option("-n,--rows", arguments_.rows, "How many; by default 10")
+        ->type_name("N")
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+    sample.add_option("--seed", arguments_.seed, "Another seed gives other rows")->type_name("N");
 
     CLI::App& evaluate = Add(app_, "evaluate", "Score a model on labelled rows", RunEvaluate);
     AddModel(evaluate);

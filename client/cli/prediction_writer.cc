@@ -31,6 +31,7 @@ class CellWriter {
 
   CellWriter(const Column& column, Escape escape, bool json)
       : column_(column), escape_(escape), missing_(json ? "null" : ""), json_(json) {
+    if (column.type() == ColumnType::kList) items_ = column.Flatten(offsets_);
     if (column.type() != ColumnType::kCategory) return;
     for (const std::string& entry : column.dictionary()) categories_.push_back(escape(entry));
   }
@@ -42,6 +43,8 @@ class CellWriter {
       const double value = column_.number(row, element);
       const bool writable = json_ ? std::isfinite(value) : !std::isnan(value);
       out += writable ? FormatNumber(value) : missing_;
+    } else if (column_.type() == ColumnType::kList) {
+      AppendList(row, out);
     } else if (column_.missing(row)) {
       out += missing_;
     } else {
@@ -51,7 +54,24 @@ class CellWriter {
   }
 
  private:
+  // In CSV, a list is one cell that holds a CSV row.
+  void AppendList(size_t row, std::string& out) const {
+    std::string list;
+    for (size_t item = offsets_[row]; item < offsets_[row + 1]; ++item) {
+      if (item > offsets_[row]) list += json_ ? ", " : ",";
+      if (items_.missing(item)) {
+        list += missing_;
+      } else {
+        list += items_.type() == ColumnType::kNumber ? FormatNumber(items_.number(item))
+                                                     : escape_(items_.text(item));
+      }
+    }
+    out += json_ ? "[" + list + "]" : escape_(list);
+  }
+
   const Column& column_;
+  std::vector<uint64_t> offsets_;
+  Column items_;
   Escape escape_;
   std::string missing_;
   bool json_;
@@ -143,8 +163,10 @@ class CsvWriter : public PredictionWriter {
 
 class JsonWriter : public PredictionWriter {
  public:
+  explicit JsonWriter(std::string key) : key_(std::move(key)) {}
+
   std::string Add(const Prediction& prediction) override {
-    std::string text = state_ ? "" : "{\"predictions\": [";
+    std::string text = state_ ? "" : "{" + JsonString(key_) + ": [";
     state_ = prediction.state;
     // Each value of a row, with all the punctuation that comes before it.
     struct Value {
@@ -188,6 +210,7 @@ class JsonWriter : public PredictionWriter {
   }
 
  private:
+  std::string key_;
   std::optional<ModelState> state_;
   uint64_t rows_ = 0;
 };
@@ -205,6 +228,8 @@ std::unique_ptr<PredictionWriter> NewCsvWriter(std::function<void(absl::string_v
   return std::make_unique<CsvWriter>(std::move(note));
 }
 
-std::unique_ptr<PredictionWriter> NewJsonWriter() { return std::make_unique<JsonWriter>(); }
+std::unique_ptr<PredictionWriter> NewJsonWriter(const std::string& key) {
+  return std::make_unique<JsonWriter>(key);
+}
 
 }  // namespace learnd::client

@@ -21,7 +21,7 @@ class PredictionWriter {
 // labels that come later.
 std::unique_ptr<PredictionWriter> NewCsvWriter(std::function<void(absl::string_view)> note);
 // An object whose list "predictions" has an object for each row.
-std::unique_ptr<PredictionWriter> NewJsonWriter();
+std::unique_ptr<PredictionWriter> NewJsonWriter(const std::string& key = "predictions");
 
 // `text` as a cell of CSV that neither a terminal nor a spreadsheet will act on.
 std::string CsvCell(absl::string_view text);

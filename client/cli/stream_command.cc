@@ -113,7 +113,8 @@ absl::StatusOr<Table> Narrow(const Table& table, const Signature& signature) {
   Schema fields = signature.inputs;
   for (const auto& [role, field] : signature.roles) {
     const Column* column = table.Find(field.name);
-    if (column != nullptr) fields.push_back({field.name, column->type(), column->width()});
+    if (column != nullptr && std::ranges::count(fields, field.name, &Field::name) == 0)
+      fields.push_back({field.name, column->type(), column->width()});
   }
   ASSIGN_OR_RETURN(const Table bound, Bind(table, fields));
   const std::span<const NamedColumn> read = bound.columns().first(fields.size());

@@ -18,6 +18,9 @@ absl::StatusOr<TextLayout> InspectJsonLines(const Prefix& prefix, const ReadOpti
 bool LooksLikeLibsvm(absl::string_view text);
 absl::StatusOr<TextLayout> InspectLibsvm(const Prefix& prefix, const ReadOptions& options);
 
+bool LooksLikeBaskets(const Prefix& prefix, const ReadOptions& options);
+absl::StatusOr<TextLayout> InspectBaskets(const Prefix& prefix, const ReadOptions& options);
+
 bool LooksLikeIdx(absl::string_view bytes);
 absl::StatusOr<std::unique_ptr<TableReader>> OpenIdx(std::unique_ptr<Input> input,
                                                      const ReadOptions& options);

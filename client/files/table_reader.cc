@@ -20,7 +20,8 @@ constexpr std::pair<const char*, FileFormat> kFormatNames[] = {
     {"csv", FileFormat::kCsv},         {"tsv", FileFormat::kTsv},
     {"jsonl", FileFormat::kJsonLines}, {"ndjson", FileFormat::kJsonLines},
     {"json", FileFormat::kJsonLines},  {"libsvm", FileFormat::kLibsvm},
-    {"svm", FileFormat::kLibsvm},      {"idx", FileFormat::kIdx}};
+    {"svm", FileFormat::kLibsvm},      {"idx", FileFormat::kIdx},
+    {"baskets", FileFormat::kBaskets}};
 
 constexpr std::pair<const char*, const char*> kForeignSignatures[] = {
     {"PK\3\4", "a zip archive or a spreadsheet"},
@@ -53,6 +54,9 @@ absl::StatusOr<TextLayout> Inspect(FileFormat format, const Prefix& prefix,
                                    const ReadOptions& options) {
   if (format == FileFormat::kJsonLines) return InspectJsonLines(prefix, options);
   if (format == FileFormat::kLibsvm) return InspectLibsvm(prefix, options);
+  if (format == FileFormat::kBaskets || (!options.format && LooksLikeBaskets(prefix, options))) {
+    return InspectBaskets(prefix, options);
+  }
   return InspectCsv(prefix, format == FileFormat::kTsv ? '\t' : ',', options);
 }
 
@@ -62,7 +66,8 @@ absl::StatusOr<FileFormat> ParseFileFormat(absl::string_view name) {
   for (const auto& [known, format] : kFormatNames) {
     if (name == known) return format;
   }
-  return Invalid("unknown format ", Quoted(name), "; the formats are csv, tsv, jsonl, libsvm, idx");
+  return Invalid("unknown format ", Quoted(name),
+                 "; the formats are csv, tsv, jsonl, libsvm, idx, baskets");
 }
 
 absl::StatusOr<std::unique_ptr<TableReader>> OpenTable(const std::string& path,

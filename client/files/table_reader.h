@@ -14,9 +14,9 @@
 
 namespace learnd::client {
 
-enum class FileFormat : uint8_t { kCsv, kTsv, kJsonLines, kLibsvm, kIdx };
+enum class FileFormat : uint8_t { kCsv, kTsv, kJsonLines, kLibsvm, kIdx, kBaskets };
 
-// "csv", "tsv", "jsonl", "libsvm" or "idx".
+// "csv", "tsv", "jsonl", "libsvm", "idx" or "baskets".
 absl::StatusOr<FileFormat> ParseFileFormat(absl::string_view name);
 
 // The columns that an existing model reads, with their types.
@@ -44,6 +44,9 @@ struct ReadOptions {
   ColumnUse use;
   // If set, only these columns and those with a role in `use` are read.
   std::optional<ModelColumns> model;
+
+  // If not empty, what seems to be CSV or TSV is baskets unless its first line has all these names.
+  std::vector<std::string> baskets_unless_named;
 
   bool keep_empty_rows = false;  // Rows in which every cell is empty.
   bool hash_rows = false;

@@ -194,6 +194,20 @@ Column Column::list(size_t row) const {
   return items_->Slice(offsets_[Stored(row)], offsets_[Stored(row) + 1]);
 }
 
+Column Column::Flatten(std::vector<uint64_t>& offsets) const {
+  offsets.assign(1, 0);
+  std::vector<uint32_t> chosen;
+  for (size_t row = 0; row < rows_; ++row) {
+    const uint64_t begin = offsets_[Stored(row)];
+    const uint64_t end = offsets_[Stored(row) + 1];
+    offsets.push_back(offsets.back() + end - begin);
+    for (uint64_t item = begin; !selection_.empty() && item < end; ++item) chosen.push_back(item);
+  }
+  if (offsets.back() == 0) return items_->Slice(0, 0);
+  if (!selection_.empty()) return items_->Select(std::move(chosen));
+  return items_->Slice(offsets_[first_], offsets_[first_ + rows_]);
+}
+
 Column Column::Slice(size_t begin, size_t end) const {
   LEARND_CHECK(begin <= end && end <= rows_);
   Column slice = *this;

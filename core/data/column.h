@@ -91,6 +91,8 @@ class Column {
   SparseRow sparse(size_t row) const;
   // List: the items of one row.
   Column list(size_t row) const;
+  // List: the items of all rows, end to end. Sets `offsets` as Lists takes them.
+  Column Flatten(std::vector<uint64_t>& offsets) const;
 
   // Rows [begin, end), in constant time.
   Column Slice(size_t begin, size_t end) const;

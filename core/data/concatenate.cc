@@ -79,26 +79,20 @@ Column JoinSparse(const std::vector<Column>& parts) {
 
 absl::StatusOr<Column> JoinLists(const std::string& name, const std::vector<Column>& parts) {
   std::vector<uint64_t> offsets = {0};
-  CategoryBuilder words;
-  std::vector<double> numbers;
+  std::vector<Column> items;
+  std::vector<uint64_t> own;
   for (const Column& part : parts) {
-    for (size_t row = 0; row < part.rows(); ++row) {
-      const Column items = part.list(row);
-      for (size_t item = 0; item < items.rows(); ++item) {
-        if (items.type() == ColumnType::kNumber) {
-          numbers.push_back(items.number(item));
-        } else {
-          words.Add(items.text(item));
-        }
-      }
-      offsets.push_back(offsets.back() + items.rows());
-    }
+    const uint64_t before = offsets.back();
+    items.push_back(part.Flatten(own));
+    for (size_t row = 1; row < own.size(); ++row) offsets.push_back(before + own[row]);
   }
-  if (numbers.empty()) return Column::Lists(std::move(offsets), std::move(words).Finish());
-  if (numbers.size() < offsets.back()) {
+  std::erase_if(items, [](const Column& some) { return some.rows() == 0; });
+  const auto numeric = [](const Column& some) { return some.type() == ColumnType::kNumber; };
+  if (std::ranges::any_of(items, numeric) && !std::ranges::all_of(items, numeric)) {
     return Invalid("column ", Quoted(name), " has lists of numbers and lists of strings");
   }
-  return Column::Lists(std::move(offsets), Column::Numbers(Buffer<double>(std::move(numbers))));
+  ASSIGN_OR_RETURN(Column joined, ConcatenateColumns(name, std::move(items)));
+  return Column::Lists(std::move(offsets), std::move(joined));
 }
 
 }  // namespace
@@ -110,7 +104,9 @@ absl::StatusOr<Column> ConcatenateColumns(const std::string& name, std::vector<C
   const Column first = filled == parts.end() ? parts[0] : *filled;
   size_t rows = 0;
   for (Column& part : parts) {
-    absl::StatusOr<Column> converted = Convert(part, {name, first.type(), first.width()});
+    const bool both_lists = part.type() == ColumnType::kList && first.type() == ColumnType::kList;
+    absl::StatusOr<Column> converted =
+        both_lists ? part : Convert(part, {name, first.type(), first.width()});
     if (!converted.ok()) {
       return WithContext(absl::StrCat("in the chunk after row ", rows), converted.status());
     }

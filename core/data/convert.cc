@@ -31,7 +31,8 @@ bool IsScalar(ColumnType type) {
 }
 
 bool Matches(const Column& column, const Field& field) {
-  return column.type() == field.type && column.width() == field.width;
+  return column.type() == field.type && column.width() == field.width &&
+         field.type != ColumnType::kList;
 }
 
 std::string Describe(ColumnType type, size_t width) {
@@ -94,6 +95,20 @@ Column CategoriesToText(const Column& column) {
   return Column::Text(entries).Select(std::move(rows));
 }
 
+// Lists of numbers that happen to have one length arrive as vectors.
+absl::StatusOr<Column> ToLists(const Column& column, const Field& field) {
+  std::vector<uint64_t> offsets;
+  Column items;
+  if (column.type() == ColumnType::kList) {
+    items = column.Flatten(offsets);
+  } else {
+    items = Column::Numbers(column.numbers());
+    for (size_t row = 0; row <= column.rows(); ++row) offsets.push_back(row * column.width());
+  }
+  ASSIGN_OR_RETURN(items, Convert(items, {field.name, field.item}));
+  return Column::Lists(std::move(offsets), std::move(items));
+}
+
 }  // namespace
 
 std::string FormatNumber(double value) { return Shortest(value); }
@@ -108,7 +123,14 @@ std::optional<double> ParseNumber(absl::string_view text) {
 
 absl::StatusOr<Column> Convert(const Column& column, const Field& field) {
   if (Matches(column, field)) return column;
-  if (column.AllMissing()) return Column::Missing(field.type, column.rows(), field.width);
+  if (column.AllMissing()) {
+    const Column blank = Column::Missing(field.type, column.rows(), field.width);
+    return field.type == ColumnType::kList ? ToLists(blank, field) : blank;
+  }
+  if (field.type == ColumnType::kList &&
+      (column.type() == ColumnType::kList || column.type() == ColumnType::kVector)) {
+    return ToLists(column, field);
+  }
   if (!IsScalar(column.type()) || !IsScalar(field.type)) {
     return Invalid("column ", Quoted(field.name), " must be of type ",
                    Describe(field.type, field.width), ", not ",

@@ -10,6 +10,7 @@ namespace learnd {
 
 inline constexpr char kTargetRole[] = "target";
 inline constexpr char kWeightRole[] = "weight";
+inline constexpr char kSeedRole[] = "seed";
 
 // What the user said about the columns of a table.
 struct ColumnUse {

@@ -12,7 +12,8 @@ namespace learnd {
 struct Field {
   std::string name;
   ColumnType type = ColumnType::kNumber;
-  size_t width = 1;  // As Column::width.
+  size_t width = 1;                         // As Column::width.
+  ColumnType item = ColumnType::kCategory;  // Of a list: number, category or text.
 
   bool operator==(const Field&) const = default;
 };

@@ -103,7 +103,8 @@ absl::StatusOr<std::map<std::string, Field>> BindRoles(const Dataset& data, cons
   for (const Task::Role& role : task.roles) {
     known.push_back(role.name);
     if (role.required && !data.use.roles.contains(role.name)) {
-      return Invalid(task.name, " needs a column with the role ", Quoted(role.name));
+      return Invalid(task.name, " needs a column with the role ", Quoted(role.name),
+                     "; name it with --role ", role.name, "=COLUMN");
     }
   }
   std::map<std::string, Field> fields;
@@ -140,7 +141,7 @@ absl::Status CheckNamed(const Dataset& data) {
 }  // namespace
 
 absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
-                                        std::vector<std::string>& notes) {
+                                        std::vector<std::string>& notes, bool needs_inputs) {
   RETURN_IF_ERROR(CheckNamed(data));
   Signature signature{.task = &task};
   ASSIGN_OR_RETURN(signature.roles, BindRoles(data, task));
@@ -171,10 +172,33 @@ absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
   if (!identifiers.empty()) notes.push_back(left_out_note);
   if (!texts.empty()) notes.push_back(absl::StrCat("Read as text: ", QuotedList(texts), "."));
   if (!codes.empty()) notes.push_back(absl::StrCat("Read as categories: ", QuotedList(codes), "."));
-  if (signature.inputs.empty()) {
+  if (signature.inputs.empty() && needs_inputs) {
     return Invalid("no column is left to learn from",
                    identifiers.empty() ? "" : ". " + left_out_note);
   }
+  return signature;
+}
+
+Dataset WithNamedRoles(Dataset data, const Task& task) {
+  for (const Task::Role& role : task.roles) {
+    const auto takes_it = [&](const auto& other) { return other.second == role.name; };
+    if (role.name != kTargetRole && role.name != kWeightRole &&
+        data.table.Find(role.name) != nullptr && std::ranges::none_of(data.use.roles, takes_it) &&
+        std::ranges::count(data.use.ignored, role.name) == 0) {
+      data.use.roles.emplace(role.name, role.name);
+    }
+  }
+  return data;
+}
+
+absl::StatusOr<Signature> ChooseRoleColumns(const Dataset& data, const Task& task,
+                                            std::vector<std::string>& notes) {
+  std::vector<std::string> guesses;
+  ASSIGN_OR_RETURN(Signature signature, ChooseColumns(WithNamedRoles(data, task), task, guesses,
+                                                      /*needs_inputs=*/false));
+  std::vector<std::string> unused;
+  for (const Field& input : std::exchange(signature.inputs, {})) unused.push_back(input.name);
+  if (!unused.empty()) notes.push_back(absl::StrCat("Not used: ", QuotedList(unused), "."));
   return signature;
 }
 

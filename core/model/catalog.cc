@@ -7,28 +7,34 @@ void SaveFields(std::span<const Field> fields, StateWriter state) {
   std::vector<std::string> names;
   std::vector<uint8_t> types;
   std::vector<uint32_t> widths;
+  std::vector<uint8_t> items;
   for (const Field& field : fields) {
     names.push_back(field.name);
     types.push_back(static_cast<uint8_t>(field.type));
     widths.push_back(field.width);
+    items.push_back(static_cast<uint8_t>(field.item));
   }
   state.Texts("names", names);
   state.Array("types", types);
   state.Array("widths", widths);
+  state.Array("items", items);
 }
 
 absl::StatusOr<Schema> LoadFields(const StateReader& state) {
   ASSIGN_OR_RETURN(const auto names, state.Texts("names"));
   ASSIGN_OR_RETURN(const auto types, state.Array<uint8_t>("types", names.size()));
   ASSIGN_OR_RETURN(const auto widths, state.Array<uint32_t>("widths", names.size()));
+  ASSIGN_OR_RETURN(const auto items, state.Array<uint8_t>("items", names.size()));
   Schema fields;
   for (size_t i = 0; i < names.size(); ++i) {
     const auto type = static_cast<ColumnType>(types[i]);
     const size_t most = type == ColumnType::kVector ? kMaxVectorWidth : 1;
-    if (type > ColumnType::kList || widths[i] == 0 || widths[i] > most) {
+    const auto item = static_cast<ColumnType>(items[i]);
+    if (type > ColumnType::kList || item > ColumnType::kText || widths[i] == 0 ||
+        widths[i] > most) {
       return state.Damaged("a column has an impossible type");
     }
-    fields.push_back({names[i], type, widths[i]});
+    fields.push_back({names[i], type, widths[i], item});
   }
   return fields;
 }

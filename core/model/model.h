@@ -19,7 +19,8 @@ using Json = nlohmann::ordered_json;
 struct Signature {
   const Task* task = nullptr;
   Schema inputs;  // The columns that Predict needs.
-  // Role to column, with the type that the column had in the training data.
+  // Role to column, with the type that the column had in the training data. It may also be an
+  // input. Predict may read the column of an optional role, if the rows have it.
   std::map<std::string, Field> roles;
 };
 
@@ -30,11 +31,18 @@ struct PredictContext {
   double interval = 0;
   // In: add columns that say why. A model that cannot leaves them out.
   bool explain = false;
+  // In: if not 0, how many suggestions to give as the lists "items" and "scores".
+  uint32_t top = 0;
+  // In: add the columns that only the task's scorer needs.
+  bool for_scoring = false;
+  // In: if not 0, decides the random choices of the rows that bring no seed of their own.
+  uint64_t entropy = 0;
   // Out, added to: cells whose category the model has never seen.
   uint64_t unseen_categories = 0;
 };
 
 class OnlineModel;
+class Random;
 
 // A fitted predictor or transform. Const methods are safe to call from many threads at once.
 class Model {
@@ -53,6 +61,13 @@ class Model {
   // Roughly the multiplications that predicting one row takes, or 0 if that is about as cheap as
   // reading it. A server shares costly batches between threads.
   virtual size_t WorkPerRow() const { return 0; }
+
+  // `count` synthetic rows, which follow `first` others; or more, to finish a sequence.
+  virtual absl::StatusOr<Table> Sample(uint64_t /*first*/, size_t /*count*/,
+                                       Random& /*random*/) const {
+    return absl::FailedPreconditionError(
+        "it cannot generate rows; naive_bayes, bayes_net, gaussian_mixture and hmm can");
+  }
 
   // An object for people to read, under 3 MB as text: a long list keeps its largest entries and
   // says how many it left out.

@@ -42,13 +42,16 @@ struct ScoringOptions {
   bool streaming = false;
   // Empty means the later of two labels in LabelLess order.
   std::string positive_label;
+  // If set, a task whose rows each have a loss appends it here, times the row's weight.
+  std::vector<double>* losses = nullptr;
 };
 
 // Accumulates a task's metrics. Not thread-safe.
 class Scorer {
  public:
   virtual ~Scorer() = default;
-  // `predictions` is a model's output for the rows of `truth`. Rows with no target are skipped.
+  // `predictions` is a model's output for the rows of `truth`, with PredictContext::for_scoring
+  // unless this is a stream. Rows with no target are skipped.
   virtual absl::Status Add(const Table& predictions, const Dataset& truth) = 0;
   // Fails if the score would be meaningless, as when the data has labels that the model lacks.
   virtual absl::StatusOr<Metrics> Result() const = 0;

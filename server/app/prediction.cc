@@ -1,6 +1,9 @@
 #include "server/app/prediction.h"
 
+#include <random>
+
 #include "core/data/convert.h"
+#include "core/data/groups.h"
 #include "server/app/names.h"
 
 namespace learnd {
@@ -9,6 +12,7 @@ namespace {
 constexpr size_t kSliceRows = 8192;
 // A small request to a model of many classes could otherwise ask for gigabytes.
 constexpr size_t kMostOutputBytes = 256 << 20;
+constexpr uint32_t kMostSuggestions = 1000;
 
 absl::Status CheckPosition(const ModelState& state, uint64_t min_position) {
   // A version is final, and one that replaced a live head is later than all of its updates.
@@ -21,7 +25,7 @@ absl::Status CheckPosition(const ModelState& state, uint64_t min_position) {
 absl::Status CheckOutputSize(const Model& model, const Table& rows, PredictContext context) {
   if (rows.rows() <= kSliceRows) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Table first, model.Predict(rows.Slice(0, 1), context));
-  size_t row_bytes = 0;
+  size_t row_bytes = 2 * sizeof(double) * context.top;
   for (const NamedColumn& named : first.columns())
     row_bytes += sizeof(double) * named.column.width();
   if (row_bytes * rows.rows() <= kMostOutputBytes) return absl::OkStatus();
@@ -34,8 +38,13 @@ absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, Predict
   if (!(context.interval >= 0 && context.interval < 1)) {
     return Invalid("the interval must be between 0 and 1, such as 0.95");
   }
+  if (context.top > kMostSuggestions) return Invalid("top may be at most ", kMostSuggestions);
   RETURN_IF_ERROR(CheckOutputSize(model, rows, context));
   ASSIGN_OR_RETURN(Table output, model.Predict(rows, context));
+  if (context.top > 0 && output.Find("items") == nullptr) {
+    return absl::FailedPreconditionError(
+        "it suggests no items; recommender and association_rules do");
+  }
   if (context.interval > 0 && output.Find("lower") == nullptr) {
     return absl::FailedPreconditionError(
         "it gives no prediction intervals; linear does, with l1=0, l2=0 and solver=direct");
@@ -46,13 +55,16 @@ absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, Predict
   return output;
 }
 
-// The request's roles override the data set's, which override the model's.
+// The request's roles override the data set's, which override the model's. Of those, the weight
+// does not carry over, nor an optional role whose column `rows` lacks.
 absl::StatusOr<Settings> ChooseRoles(const Signature& signature, const ColumnUse& stored,
-                                     Settings given) {
+                                     Settings given, const Table& rows) {
   Settings roles;
   for (const Task::Role& role : signature.task->roles) {
-    if (role.required || (role.name == kTargetRole && signature.roles.contains(kTargetRole))) {
-      roles[role.name] = signature.roles.at(role.name).name;
+    const auto own = signature.roles.find(role.name);
+    if (own != signature.roles.end() && role.name != kWeightRole &&
+        (role.required || rows.Find(own->second.name) != nullptr)) {
+      roles[role.name] = own->second.name;
     }
     if (stored.roles.contains(role.name)) roles[role.name] = stored.roles.at(role.name);
     if (auto named = given.extract(role.name)) roles[role.name] = named.mapped();
@@ -70,24 +82,30 @@ absl::StatusOr<Metrics> Score(const Model& model, DataReader& reader,
   if (task.make_scorer == nullptr) return Invalid("a ", task.name, " has no metrics");
   if (reader.record().rows == 0) return Invalid("the data has no rows");
   Dataset truth;
-  ASSIGN_OR_RETURN(truth.use.roles, ChooseRoles(model.signature(), reader.use(), request.roles));
   const std::unique_ptr<Scorer> scorer =
       task.make_scorer({.positive_label = request.positive_label});
+  GroupCutter cutter(GroupColumn(model.signature().roles));
   for (size_t done = 0;;) {
     ASSIGN_OR_RETURN(const std::optional<Table> chunk, reader.Next());
-    if (!chunk) return scorer->Result();
-    for (const auto& [role, name] : truth.use.roles) {
-      if (chunk->Find(name) == nullptr) return AbsentColumnError(*chunk, name);
+    if (chunk) {
+      ASSIGN_OR_RETURN(truth.use.roles,
+                       ChooseRoles(model.signature(), reader.use(), request.roles, *chunk));
+      for (const auto& [role, name] : truth.use.roles) {
+        if (chunk->Find(name) == nullptr) return AbsentColumnError(*chunk, name);
+      }
     }
-    for (size_t begin = 0; begin < chunk->rows(); begin += kSliceRows) {
+    ASSIGN_OR_RETURN(const auto pieces, chunk ? cutter.Add(*chunk, kSliceRows) : cutter.Finish());
+    for (const Table& piece : pieces) {
       if (cancelled()) return absl::CancelledError("the call was cancelled");
-      truth.table = chunk->Slice(begin, std::min(begin + kSliceRows, chunk->rows()));
-      PredictContext context;
+      if (piece.rows() == 0) continue;
+      truth.table = piece;
+      PredictContext context{.for_scoring = true};
       const absl::StatusOr<Table> output = model.Predict(truth.table, context);
       const absl::Status status = output.ok() ? scorer->Add(*output, truth) : output.status();
       RETURN_IF_ERROR(done == 0 ? status : WithContext(absl::StrCat("after row ", done), status));
       done += truth.table.rows();
     }
+    if (!chunk) return scorer->Result();
   }
 }
 
@@ -101,7 +119,11 @@ absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_vi
 
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
                                    const PredictOptions& options) {
-  PredictContext context{.interval = options.interval, .explain = options.explain};
+  thread_local std::mt19937_64 entropy(std::random_device{}());
+  PredictContext context{.interval = options.interval,
+                         .explain = options.explain,
+                         .top = options.top,
+                         .entropy = entropy() | 1};
   ModelState answered;
   absl::StatusOr<Table> output;
   model.Read([&](const Model& current, const ModelState& state) {

@@ -8,6 +8,7 @@ struct PredictOptions {
   uint64_t min_position = 0;
   double interval = 0;
   bool explain = false;
+  uint32_t top = 0;
 };
 
 struct Prediction {

@@ -80,6 +80,7 @@ void AddLearndService(MethodTable& table) {
   LEARND_CALL(StreamPredict, kPredict, StartStreamPredict);
   LEARND_CALL(Evaluate, kTrain, StartEvaluate);
   LEARND_CALL(StreamUpdate, kUpdate, StartStreamUpdate);
+  LEARND_CALL(Sample, kTrain, Download<SampleSteps>);
 
   LEARND_STORE_CALL(ListJobs, kTrain, ListJobsResponse);
   LEARND_CALL(WatchJob, kTrain, StartWatchJob);

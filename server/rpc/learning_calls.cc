@@ -20,6 +20,7 @@ class PredictExchange {
     return call.Read(bytes, request_);
   }
   std::shared_ptr<ServedModel> FindLoaded(App& app) const {
+    if (request_.top() > 0) return nullptr;  // Ranking is too slow for gRPC's own threads.
     return app.models().FindLoaded(request_.model(), request_.min_position());
   }
 
@@ -32,7 +33,8 @@ class PredictExchange {
     RETURN_IF_ERROR(AboutModel(model->name(), rows.status()));
     ASSIGN_OR_RETURN(const Prediction prediction,
                      Predict(app, *model, *rows,
-                             {request_.min_position(), request_.interval(), request_.explain()}));
+                             {request_.min_position(), request_.interval(), request_.explain(),
+                              request_.top()}));
     auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
     Encode(prediction.state, *reply.mutable_state());
     const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;

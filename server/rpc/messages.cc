@@ -33,6 +33,10 @@ void Encode(const Signature& signature, v1::Signature& message) {
   for (const Field& input : signature.inputs) EncodeField(input, *message.add_inputs());
   for (const auto& [role, field] : signature.roles)
     EncodeField(field, (*message.mutable_roles())[role]);
+  for (const Task::Role& role : signature.task->roles) {
+    if (!role.required && signature.roles.contains(role.name))
+      message.add_optional_roles(role.name);
+  }
 }
 
 void EncodeTime(int64_t micros, google::protobuf::Timestamp& message) {

@@ -1,6 +1,7 @@
 #include "server/rpc/store_calls.h"
 
 #include "proto/table_codec.h"
+#include "server/app/sampling.h"
 #include "server/app/visible.h"
 #include "server/rpc/messages.h"
 
@@ -143,6 +144,23 @@ DownloadStep GetDatasetSteps(const CallEnvironment& call, const grpc::ByteBuffer
     ASSIGN_OR_RETURN(const std::optional<Table> chunk, reader->Next());
     if (!chunk) return std::nullopt;
     EncodeColumns(*chunk, *reply.mutable_chunk());
+    return Serialize(reply);
+  };
+}
+
+DownloadStep SampleSteps(const CallEnvironment& call, const grpc::ByteBuffer& request) {
+  return [call, bytes = grpc::ByteBuffer(request), parsed = v1::SampleRequest(),
+          sampler = std::shared_ptr<Sampler>()]() mutable -> StepResult {
+    if (sampler == nullptr) {
+      RETURN_IF_ERROR(call.Read(bytes, parsed));
+      ASSIGN_OR_RETURN(const auto model, LoadModel(call.app, parsed.model()));
+      sampler = std::make_shared<Sampler>(model, parsed.rows(), parsed.seed());
+    }
+    ASSIGN_OR_RETURN(const std::optional<Prediction> chunk, sampler->Next());
+    if (!chunk) return std::nullopt;
+    v1::PredictResponse reply;
+    Encode(chunk->state, *reply.mutable_state());
+    (parsed.named_values() ? EncodeRows : EncodeColumns)(chunk->table, *reply.mutable_table());
     return Serialize(reply);
   };
 }

@@ -34,6 +34,7 @@ absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
 UploadStep PutDatasetSteps(const CallEnvironment& call);
 UploadStep ImportModelSteps(const CallEnvironment& call);
 DownloadStep GetDatasetSteps(const CallEnvironment& call, const grpc::ByteBuffer& request);
+DownloadStep SampleSteps(const CallEnvironment& call, const grpc::ByteBuffer& request);
 DownloadStep ExportModelSteps(const CallEnvironment& call, const grpc::ByteBuffer& request);
 
 }  // namespace learnd
