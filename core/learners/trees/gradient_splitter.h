@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "core/learners/trees/grower.h"
-#include "core/learners/trees/quick_random.h"
 #include "core/math/kernels/tree_gradients.h"
+#include "core/math/quick_random.h"
 
 namespace learnd::trees {
 

@@ -4,9 +4,9 @@
 
 #include "core/features/matrix_learner.h"
 #include "core/learners/trees/grower.h"
-#include "core/learners/trees/quick_random.h"
 #include "core/math/aligned_vector.h"
 #include "core/math/kernels/tree_impurity.h"
+#include "core/math/quick_random.h"
 
 namespace learnd::trees {
 

@@ -2,10 +2,9 @@
 
 #include <cstdint>
 
-namespace learnd::trees {
+namespace learnd {
 
-// SplitMix64. Trees draw so often, and start afresh so often, that Random would take a tenth of
-// their time.
+// SplitMix64, for work that draws so often, or starts afresh so often, that Random would slow it.
 class QuickRandom {
  public:
   explicit QuickRandom(uint64_t seed) : state_(seed) {}
@@ -25,4 +24,4 @@ class QuickRandom {
   uint64_t state_;
 };
 
-}  // namespace learnd::trees
+}  // namespace learnd
