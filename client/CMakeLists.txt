@@ -8,6 +8,7 @@ target_link_libraries(learnd_client
   PUBLIC learnd_data absl::time
   PRIVATE learnd_codec learnd_service simdjson::simdjson PkgConfig::isal ICU::uc PkgConfig::xxhash
           Threads::Threads)
+precompile(learnd_client)
 
 # All of learnctl but its command line, so that tests can link it.
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
@@ -16,6 +17,7 @@ add_library(learnd_commands STATIC ${command_sources})
 target_link_libraries(learnd_commands
   PUBLIC learnd_client PkgConfig::xxhash
   PRIVATE nlohmann_json::nlohmann_json ICU::uc)
+precompile(learnd_commands absl/strings/str_format.h)
 
 add_executable(learnctl cli/main.cc)
 target_link_libraries(learnctl PRIVATE learnd_commands CLI11::CLI11)

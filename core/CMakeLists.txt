@@ -28,7 +28,8 @@ target_link_libraries(learnd_mail PRIVATE learnd_data PkgConfig::gmime LibXml2::
 target_compile_options(learnd_mail PRIVATE -fvect-cost-model=dynamic)
 target_link_libraries(learnd_core PRIVATE learnd_mail)
 target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)
+precompile(learnd_core random)
 if(LEARND_SANITIZERS STREQUAL thread)
-  set_source_files_properties(math/parallel.cc PROPERTIES
+  set_source_files_properties(math/parallel.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
     COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS LEARND_THREAD_SANITIZER)
 endif()

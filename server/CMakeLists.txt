@@ -15,7 +15,8 @@ target_link_libraries(learnd_server
   PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
           PkgConfig::libpq PkgConfig::xxhash OpenSSL::SSL)
 set_source_files_properties(app/overview.cc
-  PROPERTIES COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
+precompile(learnd_server filesystem future thread)
 
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_executable(learnd main.cc flags.cc security.cc ${rpc_sources})
@@ -24,3 +25,5 @@ target_link_libraries(learnd
           simdjson::simdjson CLI11::CLI11 ZLIB::ZLIB
           # Only reflection uses these descriptors, by name, so the linker would drop them.
           "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")
+precompile(learnd filesystem thread grpcpp/server_context.h grpcpp/support/server_callback.h
+  google/protobuf/map_field_inl.h)

@@ -17,6 +17,10 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} test_support)
   # Tests are mostly assertion macros, which take twice as long to compile when optimised.
   target_compile_options(${name} PRIVATE -O0)
+  list(LENGTH sources count)
+  if(count GREATER 4)
+    precompile(${name} filesystem random gmock/gmock.h nlohmann/json.hpp)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
