@@ -61,7 +61,7 @@ absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data,
   if (task == &RegressionTask() && !settings.contains("l1") && !settings.contains("l2") &&
       HasRareFeatures(data)) {
     settings["l2"] = FormatNumber(1.0 / static_cast<double>(data.table.rows()));
-    notes.push_back(
+    notes.emplace_back(
         "Set l2 to 1 / rows, because words or rare categories would otherwise be memorised.");
   }
   return recipe;

@@ -42,7 +42,7 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
     job.version = version;
     ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, request.model));
     if (model.head && request.live == LivePolicy::kUnspecified) {
-      job.notes.push_back(
+      job.notes.emplace_back(
           "A stream started a live head meanwhile, and the bare name still means it.");
     }
     return context.Succeed(sql, job);

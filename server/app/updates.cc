@@ -97,7 +97,7 @@ absl::Status PrepareHead(const Catalog& catalog, const OpenRequest& request,
         ", which cannot learn online; stream to another name, or train it with --learner ",
         kDefaultOnlineLearner));
   } else {
-    notes.push_back("The live head continues the latest version.");
+    notes.emplace_back("The live head continues the latest version.");
   }
   RETURN_IF_ERROR(CheckAgrees(catalog, request, trained->recipe, trained->model->signature()));
   if (request.sample.rows() == 0) return absl::OkStatus();
