@@ -76,7 +76,7 @@ absl::StatusOr<std::optional<MailColumns>> FindColumns(const Client& client,
   const absl::StatusOr<ModelInfo> model = client.GetModel(name);
   if (absl::IsNotFound(model.status())) return std::nullopt;
   RETURN_IF_ERROR(model.status());
-  const auto& [task, inputs, roles] = model->signature;
+  const auto& [task, inputs, roles, optional_roles] = model->signature;
   const absl::StatusOr<MailColumns> columns = MailColumns::Of(task, inputs, roles);
   RETURN_IF_ERROR(WithContext("model " + Quoted(name), columns.status()));
   return *columns;

@@ -94,7 +94,7 @@ absl::StatusOr<TextLayout> InspectBaskets(const Prefix& prefix, const ReadOption
       PlanColumns(prefix.file, {named ? options.model->required[0].name : "items"}, options));
   layout.plans[0].type = ColumnType::kList;
   if (!options.format && !named) {
-    layout.notes.push_back(
+    layout.notes.emplace_back(
         "Read each line as a basket. For a table, name its columns with --role basket=COLUMN and "
         "--role item=COLUMN.");
   }
