@@ -6,12 +6,18 @@
 #include "core/evaluate/tasks.h"
 #include "core/features/column_choice.h"
 #include "core/features/supervised.h"
+#include "core/learners/anomaly/gaussian_anomaly.h"
+#include "core/learners/association/association_rules.h"
+#include "core/learners/bayes/bayes_net.h"
 #include "core/learners/bayes/naive_bayes.h"
 #include "core/learners/linear/linear.h"
 #include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
-#include "core/learners/trees/learners.h"
+#include "core/learners/recommender/recommender.h"
+#include "core/learners/reinforcement/learners.h"
+#include "core/learners/sequence/hmm.h"
 #include "core/learners/spam/spam.h"
+#include "core/learners/trees/learners.h"
 
 namespace learnd {
 namespace {
@@ -44,6 +50,13 @@ const Catalog& StandardCatalog() {
       BoostedTreesEntry(),
       IsolationForestEntry(),
       SpamEntry(),
+      GaussianAnomalyEntry(),
+      AssociationRulesEntry(),
+      RecommenderEntry(),
+      HmmEntry(),
+      BayesNetEntry(),
+      BanditEntry(),
+      QLearningEntry(),
   });
   return catalog;
 }

@@ -16,8 +16,12 @@ std::unique_ptr<Scorer> MakeClassificationScorer(const ScoringOptions& options);
 // RMSE, MAE and R2.
 std::unique_ptr<Scorer> MakeRegressionScorer(const ScoringOptions& options);
 
-// AUC. The anomalies are the rows with the positive label if one is named, and otherwise all rows
-// without the commonest label. It keeps every row's score, even in a stream.
+// An output of anomaly models that have a threshold: the category "false" or "true".
+inline constexpr char kAnomalyColumn[] = "anomaly";
+
+// AUC, and with the output above, precision, recall and F1. The anomalies are the rows with the
+// positive label if one is named, and otherwise all rows without the commonest label. In a stream,
+// the metrics are of the latest few thousand rows.
 std::unique_ptr<Scorer> MakeAnomalyScorer(const ScoringOptions& options);
 
 }  // namespace learnd

@@ -15,8 +15,8 @@ const Task& ClassificationTask();
 // Roles as above. Output: "prediction", a number.
 const Task& RegressionTask();
 
-// Roles, both optional: weight, and target, whose labels are never learned from and serve only to
-// evaluate. Output: "score", a number on the model's own scale, higher meaning stranger.
+// Roles, both optional: weight, and target, whose labels serve to evaluate and perhaps to set a
+// threshold. Output: "score", a number on the model's own scale, higher meaning stranger.
 const Task& AnomalyTask();
 
 // Turns columns into other columns, as a step of a pipeline. No roles and no metrics.

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "core/catalog.h"
-#include "tests/conformance/other_tasks.h"
 #include "tests/conformance/subject.h"
 
 // Crosses every learner with each problem of its tasks, and with the checks that apply.
@@ -92,9 +91,6 @@ std::string NameOf(const testing::TestParamInfo<Case>& info) { return info.param
 
 INSTANTIATE_TEST_SUITE_P(Catalogue, Conformance,
                          testing::ValuesIn(Cases(StandardCatalog(), StandardProblems())), NameOf);
-INSTANTIATE_TEST_SUITE_P(OtherTasks, Conformance,
-                         testing::ValuesIn(Cases(OtherTasksCatalog(), OtherTasksProblems())),
-                         NameOf);
 
 TEST(Catalogue, EveryTaskHasAProblemToTryItsLearnersOn) {
   for (const CatalogEntry* entry : StandardCatalog().learners()) {

@@ -116,7 +116,7 @@ absl::Status SurvivesOddData(const Subject& subject) {
 absl::StatusOr<double> HoldoutGain(const Subject& subject, const Dataset& training,
                                    const Dataset& holdout) {
   ASSIGN_OR_RETURN(const TrainedModel trained, subject.Fit(training));
-  ASSIGN_OR_RETURN(const Table outputs, Predict(trained, holdout.table));
+  ASSIGN_OR_RETURN(const Table outputs, PredictForScoring(trained, holdout.table));
   return subject.Gain(training, outputs, holdout);
 }
 

@@ -68,7 +68,7 @@ absl::Status BeatsTheBaselineOnAStream(const Subject& subject) {
   ASSIGN_OR_RETURN(const Metrics running, scorer->Result());
   RETURN_IF_ERROR(Require(running.rows == data.table.rows(), "not every row was scored"));
   const Dataset holdout = subject.Holdout(1000);
-  ASSIGN_OR_RETURN(const Table outputs, Predict(trained, holdout.table));
+  ASSIGN_OR_RETURN(const Table outputs, PredictForScoring(trained, holdout.table));
   ASSIGN_OR_RETURN(const double gain, subject.Gain(data, outputs, holdout));
   return Require(gain > 0.1, absl::StrCat("it gains only ", gain, " on the baseline"));
 }

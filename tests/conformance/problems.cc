@@ -4,6 +4,10 @@
 
 #include "core/data/builders.h"
 #include "core/evaluate/tasks.h"
+#include "core/learners/association/association_rules.h"
+#include "core/learners/recommender/recommender.h"
+#include "core/learners/reinforcement/learners.h"
+#include "core/learners/sequence/hmm.h"
 #include "core/learners/spam/task.h"
 #include "core/math/random.h"
 #include "tests/support/mail.h"
@@ -118,12 +122,122 @@ Dataset Mail(size_t rows, uint64_t seed) {
   return {columns.Rows(std::move(messages), "", labels), columns.Use()};
 }
 
+// A data set in which each of `roles` is the name of its column.
+Dataset WithRoles(std::vector<NamedColumn> columns, const std::vector<std::string>& roles) {
+  Dataset data{Table(std::move(columns))};
+  for (const std::string& role : roles) data.use.roles[role] = role;
+  return data;
+}
+
+// Most baskets hold both items of one of ten pairs, and one more item.
+Dataset Baskets(size_t rows, uint64_t seed) {
+  Random random(seed);
+  std::vector<uint64_t> offsets = {0};
+  CategoryBuilder items;
+  for (size_t row = 0; row < rows; ++row) {
+    const size_t pair = random.Below(10);
+    const size_t count = random.Below(5) == 0 ? 2 : 3;
+    const std::array chosen = {random.Below(20), 2 * pair, 2 * pair + 1};
+    for (size_t i = 0; i < count; ++i) items.Add(absl::StrCat("item", chosen[i]));
+    offsets.push_back(offsets.back() + count);
+  }
+  return WithRoles({{"items", Column::Lists(offsets, std::move(items).Finish())}}, {});
+}
+
+Dataset Ratings(size_t rows, uint64_t seed) {
+  Random random(seed);
+  CategoryBuilder users;
+  CategoryBuilder items;
+  std::vector<double> ratings;
+  for (size_t row = 0; row < rows; ++row) {
+    const size_t user = random.Below(12);
+    const size_t item = random.Below(9);
+    users.Add(absl::StrCat("user", user));
+    items.Add(absl::StrCat("item", item));
+    ratings.push_back(static_cast<double>(1 + item % 3 + (user + item) % 2) +
+                      0.2 * random.Normal());
+  }
+  return WithRoles({{"user", std::move(users).Finish()},
+                    {"item", std::move(items).Finish()},
+                    {kTargetRole, NumberColumn(ratings)}},
+                   {"user", "item", kTargetRole});
+}
+
+// Lists of four words or four numbers, from two states that tend to alternate.
+template <bool Words>
+Dataset Sequences(size_t rows, uint64_t seed) {
+  constexpr std::array kEndings = {"ness", "ise"};
+  Random random(seed);
+  std::vector<uint64_t> offsets = {0};
+  CategoryBuilder words;
+  std::vector<double> numbers;
+  CategoryBuilder labels;
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t step = 0, state = random.Below(2); step < 4; ++step) {
+      words.Add(absl::StrCat("w", random.Below(random.Below(4) == 0 ? 2000 : 5), kEndings[state]));
+      numbers.push_back(3 * static_cast<double>(state) + random.Normal());
+      labels.Add(state == 0 ? "noun" : "verb");
+      if (random.Below(5) != 0) state = 1 - state;
+    }
+    offsets.push_back(numbers.size());
+  }
+  return WithRoles({{"tokens", Column::Lists(offsets, Words ? std::move(words).Finish()
+                                                            : NumberColumn(numbers))},
+                    {kTargetRole, Column::Lists(offsets, std::move(labels).Finish())}},
+                   {kTargetRole});
+}
+
+// Actions chosen evenly. Moving pays where the signal is high, and holding where it is low.
+Dataset LoggedActions(size_t rows, uint64_t seed) {
+  Random random(seed);
+  Draw draw = DrawTable(rows, random);
+  CategoryBuilder actions;
+  std::vector<double> rewards;
+  for (const double signal : draw.signal) {
+    const bool moves = random.Below(2) == 0;
+    actions.Add(moves ? "move" : "hold");
+    rewards.push_back((signal > 0) == moves ? 1 : 0);
+  }
+  draw.columns.insert(draw.columns.end(), {{"action", std::move(actions).Finish()},
+                                           {"reward", NumberColumn(rewards)},
+                                           {"propensity", NumberColumn(std::vector(rows, 0.5))}});
+  return WithRoles(draw.columns, {"action", "reward", "propensity"});
+}
+
+// Steps along a corridor of six places, to the right for 1 and to the left for -1.
+Dataset Transitions(size_t rows, uint64_t seed) {
+  Random random(seed);
+  std::vector<double> states;
+  std::vector<double> moves;
+  std::vector<double> nexts;
+  for (size_t row = 0; row < rows; ++row) {
+    states.push_back(static_cast<double>(random.Below(6)));
+    moves.push_back(random.Below(2) == 0 ? -1 : 1);
+    nexts.push_back(states.back() + moves.back());
+  }
+  return WithRoles({{"state", NumberColumn(states)},
+                    {"action", NumberColumn(moves)},
+                    {"reward", NumberColumn(moves)},
+                    {"next_state", NumberColumn(nexts)}},
+                   {"state", "action", "reward", "next_state"});
+}
+
 }  // namespace
 
 const std::vector<Problem>& StandardProblems() {
   static const std::vector<Problem> problems = {
       {"table_of_3_classes", &ClassificationTask(), Supervised<DrawTable, 3>, kTargetRole},
       {"vectors_of_2_classes", &ClassificationTask(), Supervised<DrawVectors, 2>, kTargetRole},
+      {"baskets", &AssociationTask(), Baskets},
+      {"ratings",
+       &RecommendationTask(),
+       Ratings,
+       kTargetRole,
+       {{"factors", "6"}, {"epochs", "10"}}},
+      {"sentences", &SequenceTask(), Sequences<true>, kTargetRole},
+      {"signals", &SequenceTask(), Sequences<false>, kTargetRole},
+      {"logged_actions", &BanditTask(), LoggedActions, "reward"},
+      {"transitions", &ControlTask(), Transitions, "reward", {{"discount", "0.5"}}},
       {"mail", &SpamTask(), Mail, kTargetRole, {{"bits", "16"}}},
       {"table_of_amounts", &RegressionTask(), Supervised<DrawTable, 0>, kTargetRole},
       {"table_with_anomalies", &AnomalyTask(), WithAnomalies, kTargetRole},

@@ -7,6 +7,7 @@
 #include "core/data/builders.h"
 #include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
+#include "core/math/random.h"
 #include "tests/conformance/subject.h"
 #include "tests/support/tables.h"
 
@@ -180,6 +181,22 @@ absl::Status PredictChangesNothing(const Subject& subject) {
   return absl::OkStatus();
 }
 
+// A model either says that it cannot generate rows, or gives rows that depend on the seed alone.
+absl::Status SamplesRepeatablyOrRefuses(const Subject& subject) {
+  ASSIGN_OR_RETURN(const TrainedModel trained, subject.Fit(subject.Training()));
+  ASSIGN_OR_RETURN(const TrainedModel loaded, subject.Reload(trained));
+  const auto sample = [](const TrainedModel& from, uint64_t seed) {
+    Random random(seed);
+    return from.model->Sample(0, 20, random);
+  };
+  if (absl::IsFailedPrecondition(sample(trained, 1).status())) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Table first, sample(trained, 1));
+  ASSIGN_OR_RETURN(const Table again, sample(loaded, 1));
+  ASSIGN_OR_RETURN(const Table other, sample(trained, 2));
+  return Require(first.rows() >= 20 && Cells(first) == Cells(again) && Cells(first) != Cells(other),
+                 "its samples are too few, or do not follow the seed");
+}
+
 bool HasCategories(const Subject& subject) { return CategoryFeatures(subject.Training(1)) > 0; }
 bool Classifies(const Subject& subject) { return subject.problem.task == &ClassificationTask(); }
 
@@ -192,6 +209,7 @@ std::vector<Check> ServingChecks() {
           {"AcceptsEmptyCells", AcceptsEmptyCells},
           {"ScoresAndCountsUnseenCategories", ScoresAndCountsUnseenCategories, HasCategories},
           {"KeepsLabelsWithTheirProbabilities", KeepsLabelsWithTheirProbabilities, Classifies},
+          {"SamplesRepeatablyOrRefuses", SamplesRepeatablyOrRefuses},
           {"PredictChangesNothing", PredictChangesNothing}};
 }
 

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/features/text.h"
+#include "core/math/random.h"
 #include "tests/conformance/subject.h"
 
 namespace learnd {
@@ -93,6 +94,9 @@ absl::Status UseDamaged(const TrainedModel& trained, const Table& rows) {
   if (const absl::StatusOr<Table> outputs = Predict(trained, rows); outputs.ok()) {
     RETURN_IF_ERROR(RequireWellFormed(*outputs, *trained.model->signature().task, rows.rows()));
   }
+  PredictForScoring(trained, rows).IgnoreError();
+  Random random(1);
+  trained.model->Sample(0, 3, random).IgnoreError();
   if (OnlineModel* online = trained.model->online()) {
     const absl::StatusOr<Table> features = online->Extract(rows);
     if (features.ok()) online->Update(*features).IgnoreError();

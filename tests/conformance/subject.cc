@@ -82,7 +82,8 @@ absl::StatusOr<double> Subject::Gain(const Dataset& training, const Table& predi
   ASSIGN_OR_RETURN(const Table trivial, task.baseline(training, truth.table));
   ASSIGN_OR_RETURN(const double baseline, MainMetric(task, trivial, truth));
   ASSIGN_OR_RETURN(const double score, MainMetric(task, predictions, truth));
-  return (task.higher_is_better ? score - baseline : baseline - score) / std::abs(baseline);
+  const double gain = task.higher_is_better ? score - baseline : baseline - score;
+  return baseline == 0 ? gain : gain / std::abs(baseline);
 }
 
 const std::vector<Check>& AllChecks() {
@@ -112,6 +113,11 @@ bool IsRefusal(const absl::Status& status) {
 
 absl::StatusOr<Table> Predict(const TrainedModel& trained, const Table& rows) {
   PredictContext context;
+  return trained.model->Predict(rows, context);
+}
+
+absl::StatusOr<Table> PredictForScoring(const TrainedModel& trained, const Table& rows) {
+  PredictContext context{.for_scoring = true};
   return trained.model->Predict(rows, context);
 }
 
@@ -168,6 +174,11 @@ Dataset ChangeFeatures(const Dataset& data, absl::FunctionRef<Column(const Colum
 }
 
 Column ChangeNumbers(const Column& column, absl::FunctionRef<double(size_t, double)> change) {
+  if (column.type() == ColumnType::kList) {
+    std::vector<uint64_t> offsets;
+    const Column items = column.Flatten(offsets);
+    return Column::Lists(offsets, ChangeNumbers(items, change));
+  }
   if (column.type() != ColumnType::kNumber && column.type() != ColumnType::kVector) return column;
   std::vector<double> values;
   AppendNumbers(column, values);

@@ -56,6 +56,7 @@ inline absl::Status Require(bool condition, absl::string_view failure) {
 // Whether `status` tells a user that the request was at fault.
 bool IsRefusal(const absl::Status& status);
 absl::StatusOr<Table> Predict(const TrainedModel& trained, const Table& rows);
+absl::StatusOr<Table> PredictForScoring(const TrainedModel& trained, const Table& rows);
 
 // Every cell as text that keeps each bit, row after row.
 std::vector<std::string> Cells(const Table& table);

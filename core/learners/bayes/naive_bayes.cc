@@ -12,8 +12,10 @@
 #include "core/learners/online/feature_table.h"
 #include "core/learners/online/online_learner.h"
 #include "core/math/aligned_vector.h"
+#include "core/math/draws.h"
 #include "core/math/kernels/online_bayes.h"
 #include "core/math/loss.h"
+#include "core/math/random.h"
 #include "core/model/named_values.h"
 
 // P(class | row) is proportional to P(class) times, for each column that the row has:
@@ -119,6 +121,41 @@ class NaiveBayes final : public UpdateRule {
   }
   void EndArchive() override { DeriveAll(); }
 
+  // Words and sparse counts are left out: of a word, only the hash is known.
+  bool Sample(const RuleNames& names, Random& random, std::span<int32_t> drawn,
+              std::vector<NamedColumn>& columns) const override {
+    std::vector<double> priors;
+    for (size_t index = 0; index < classes(); ++index) {
+      priors.push_back(class_rows_[index] > 0 ? Prior(index) : 0);
+    }
+    if (priors.empty()) return false;
+    for (int32_t& label : drawn) label = static_cast<int32_t>(DrawIndex(priors, random.Uniform()));
+    for (size_t i = 0; i < names.layout.input_numbers(); ++i) {
+      std::vector<double> values;
+      for (const int32_t label : drawn) values.push_back(SampleNumber(label, i, random));
+      columns.emplace_back(names.layout.number_names()[i],
+                           Column::Numbers(Buffer<double>(std::move(values))));
+    }
+    for (uint32_t input = 0; input < keyed_inputs_.size(); ++input) {
+      if (keyed_inputs_[input].type != ColumnType::kCategory) continue;
+      std::vector<uint32_t> ids;
+      std::vector<IndexDrawer> drawers(classes());
+      for (uint32_t id = 0; id < std::min(counts_.rows(), names.vocabulary.size()); ++id) {
+        if (names.vocabulary.term(id).input != input) continue;
+        ids.push_back(id);
+        for (size_t k = 0; k < classes(); ++k) drawers[k].Add(counts_.Find(id)[k] + smoothing_);
+      }
+      CategoryBuilder cells;
+      for (const int32_t label : drawn) {
+        cells.Add(ids.empty()
+                      ? ""
+                      : names.vocabulary.term(ids[drawers[label].Draw(random.Uniform())]).category);
+      }
+      columns.emplace_back(keyed_inputs_[input].name, std::move(cells).Finish());
+    }
+    return true;
+  }
+
   void Describe(const RuleNames& names, Json& description) const override {
     std::vector<double> priors = log_priors_;
     if (!priors.empty()) Softmax(std::span(priors));
@@ -222,6 +259,15 @@ class NaiveBayes final : public UpdateRule {
       }
       totals[input] += weight * total;
     }
+  }
+
+  double SampleNumber(size_t index, size_t i, Random& random) const {
+    const double* moments = &moments_[index * kMomentPlanes * width_ + i];
+    const double weight = moments[kernels::kMomentWeight * width_];
+    const double mean = moments[kernels::kMomentMean * width_];
+    if (weight == 0) return NAN;
+    if (is_binary_[i] != 0) return random.Uniform() < mean ? 1 : 0;
+    return mean + std::sqrt(moments[kernels::kMomentSquares * width_] / weight) * random.Normal();
   }
 
   double Prior(size_t index) const {

@@ -54,6 +54,8 @@ class FeatureLayout {
   std::vector<double> InInputUnits(std::span<const double> coefficients) const;
 
   const std::vector<std::string>& number_names() const { return number_names_; }
+  // How many of those are not products.
+  size_t input_numbers() const { return polynomial_.inputs(); }
   const Schema& keyed_inputs() const { return keyed_fields_; }
 
  private:

@@ -208,6 +208,27 @@ absl::StatusOr<Table> SupervisedOnlineModel::Predict(const Table& rows,
   return outputs;
 }
 
+absl::StatusOr<Table> SupervisedOnlineModel::Sample(uint64_t first, size_t count,
+                                                    Random& random) const {
+  if (rows_learned_ == 0) return absl::FailedPreconditionError("it has not learned a row yet");
+  std::vector<int32_t> classes(count);
+  std::vector<NamedColumn> columns;
+  if (!rule_->Sample({layout_, vocabulary_, labels_}, random, classes, columns)) {
+    return Model::Sample(first, count, random);
+  }
+  if (columns.empty()) {
+    return absl::FailedPreconditionError(
+        "it can generate only numbers and categories, and has none");
+  }
+  std::ranges::stable_sort(columns, {}, [&](const NamedColumn& named) {
+    return std::ranges::find(signature_.inputs, named.name, &Field::name);
+  });
+  for (int32_t& label : classes) label = labels_.rank(label);
+  columns.emplace_back(signature_.roles.at(kTargetRole).name,
+                       Column::Categories(std::move(classes), labels_.sorted()));
+  return Table::Checked(std::move(columns));
+}
+
 absl::StatusOr<Table> SupervisedOnlineModel::Extract(const Table& rows) const {
   ASSIGN_OR_RETURN(Features features, layout_.Extract(rows));
   std::vector<NamedColumn> columns = layout_.ToColumns(std::move(features));

@@ -54,6 +54,7 @@ class SupervisedOnlineModel final : public OnlineModel {
   absl::StatusOr<Table> Predict(const Table& rows, PredictContext& context) const override;
   absl::StatusOr<Table> Extract(const Table& rows) const override;
   absl::StatusOr<UpdateResult> Update(const Table& table) override;
+  absl::StatusOr<Table> Sample(uint64_t first, size_t count, Random& random) const override;
   Json Describe() const override;
   void Save(StateWriter& state) const override;
   size_t MemoryBytes() const override;

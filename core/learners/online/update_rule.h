@@ -45,6 +45,13 @@ class UpdateRule {
                                         size_t pass) = 0;
   virtual void EndArchive() {}
 
+  // A rule that can generate rows appends a column for each input that it can, sets the class of
+  // each row, and returns true.
+  virtual bool Sample(const RuleNames& /*names*/, Random& /*random*/,
+                      std::span<int32_t> /*classes*/, std::vector<NamedColumn>& /*columns*/) const {
+    return false;
+  }
+
   // Adds to the object `description`.
   virtual void Describe(const RuleNames& names, Json& description) const = 0;
   virtual void Save(StateWriter state) const = 0;
