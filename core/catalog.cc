@@ -10,14 +10,17 @@
 #include "core/learners/association/association_rules.h"
 #include "core/learners/bayes/bayes_net.h"
 #include "core/learners/bayes/naive_bayes.h"
+#include "core/learners/cluster/learners.h"
 #include "core/learners/linear/linear.h"
 #include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
+#include "core/learners/projection/pca.h"
 #include "core/learners/recommender/recommender.h"
 #include "core/learners/reinforcement/learners.h"
 #include "core/learners/sequence/hmm.h"
 #include "core/learners/spam/spam.h"
 #include "core/learners/trees/learners.h"
+#include "core/model/pipeline.h"
 
 namespace learnd {
 namespace {
@@ -50,6 +53,12 @@ const Catalog& StandardCatalog() {
       BoostedTreesEntry(),
       IsolationForestEntry(),
       SpamEntry(),
+      KMeansEntry(),
+      GaussianMixtureEntry(),
+      DbscanEntry(),
+      HierarchicalEntry(),
+      PcaEntry(),
+      PipelineEntry({&ClassificationTask(), &RegressionTask(), &AnomalyTask(), &ClusteringTask()}),
       GaussianAnomalyEntry(),
       AssociationRulesEntry(),
       RecommenderEntry(),

@@ -32,6 +32,9 @@ class DenseFeatures {
   std::vector<std::string> Names(const Schema& schema) const;
   // Each feature as a sum of terms in the input's units.
   std::vector<std::vector<Polynomial::Multiple>> InInputUnits() const;
+  bool has_products() const { return polynomial_.has_products(); }
+  // The factor by which an input was multiplied. 1 if there are products.
+  double Factor(size_t feature) const { return has_products() ? 1 : input_scaler_.scale[feature]; }
   // As Matrix's.
   double Offset(size_t feature) const;
   std::optional<Matrix::Bytes> bytes(const Table& table) const;

@@ -19,6 +19,7 @@ class Encoder {
 
   MatrixShape shape() const { return {dense_.width(), sparse_.width()}; }
   const DenseFeatures& dense() const { return dense_; }
+  const SparseFeatures& sparse() const { return sparse_; }
 
   // Rows [begin, end). An infinite cell gives an infinite feature.
   RowBlock Read(const Table& table, size_t begin, size_t end, BlockBuffer& buffer,

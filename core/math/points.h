@@ -80,6 +80,9 @@ class PointLayout {
   size_t width() const { return shape_.dense + promoted_.size() + (unit_length_ ? 1 : 0); }
   size_t sparse_width() const { return promoted_.size() < shape_.sparse ? shape_.sparse : 0; }
 
+  // The sparse features that became dense coordinates, in order.
+  std::span<const uint32_t> promoted() const { return promoted_; }
+
   Points Convert(const RowBlock& block) const;
   // In parallel. A coordinate that is out of range is an error.
   absl::StatusOr<Points> Convert(const Matrix& x, const FitContext& context) const;

@@ -26,6 +26,13 @@ bool Does(const CatalogEntry& entry, const Task* task) {
 // The defaults, with every plain learner of the task as a child if children are needed.
 Recipe DefaultRecipe(const Catalog& catalog, const CatalogEntry& entry, const Task* task) {
   Recipe recipe{entry.name};
+  if (entry.name == "pipeline") {
+    const auto learners = catalog.learners();
+    const auto last =
+        std::ranges::find_if(learners, [&](auto* other) { return Does(*other, task); });
+    recipe.children = {{"pca"}, {(*last)->name}};
+    return recipe;
+  }
   for (const CatalogEntry* child : catalog.learners()) {
     if (entry.has_children && !child->has_children && Does(*child, task)) {
       recipe.children.push_back({child->name});
@@ -67,7 +74,11 @@ std::vector<Case> Cases(const Catalog& catalog, const std::vector<Problem>& prob
     for (const Problem& problem : problems) {
       if (!Does(*entry, problem.task)) continue;
       Subject subject{&catalog, entry, DefaultRecipe(catalog, *entry, problem.task), problem};
-      subject.recipe.parameters.insert(problem.settings.begin(), problem.settings.end());
+      for (const auto& setting : problem.settings) {
+        if (std::ranges::count(entry->parameters, setting.first, &ParameterSpec::name) > 0) {
+          subject.recipe.parameters.insert(setting);
+        }
+      }
       const std::string name = entry->name + "_on_" + problem.name;
       AddCases(subject, name, true, cases);
       if (&*std::ranges::find(problems, problem.task, &Problem::task) != &problem) continue;

@@ -5,6 +5,8 @@
 #include "core/data/builders.h"
 #include "core/evaluate/tasks.h"
 #include "core/learners/association/association_rules.h"
+#include "core/learners/cluster/learners.h"
+#include "core/learners/projection/pca.h"
 #include "core/learners/recommender/recommender.h"
 #include "core/learners/reinforcement/learners.h"
 #include "core/learners/sequence/hmm.h"
@@ -129,6 +131,21 @@ Dataset WithRoles(std::vector<NamedColumn> columns, const std::vector<std::strin
   return data;
 }
 
+// Three round groups, in a number and a vector.
+Dataset Groups(size_t rows, uint64_t seed) {
+  Random random(seed);
+  std::vector<double> sizes;
+  std::vector<float> places;
+  for (size_t row = 0; row < rows; ++row) {
+    const size_t group = random.Below(3);
+    sizes.push_back(500 + 100 * ((group == 0 ? 9 : 0) + random.Normal()));
+    for (const size_t axis : {1, 2})
+      places.push_back(static_cast<float>((group == axis ? 9 : 0) + random.Normal()));
+  }
+  return WithRoles(
+      {{"size", NumberColumn(sizes)}, {"place", Column::Vectors(Buffer<float>(places), 2)}}, {});
+}
+
 // Most baskets hold both items of one of ten pairs, and one more item.
 Dataset Baskets(size_t rows, uint64_t seed) {
   Random random(seed);
@@ -228,6 +245,8 @@ const std::vector<Problem>& StandardProblems() {
   static const std::vector<Problem> problems = {
       {"table_of_3_classes", &ClassificationTask(), Supervised<DrawTable, 3>, kTargetRole},
       {"vectors_of_2_classes", &ClassificationTask(), Supervised<DrawVectors, 2>, kTargetRole},
+      {"three_groups", &ClusteringTask(), Groups, "", {{"max_k", "5"}}},
+      {"table", &ProjectionTask(), Supervised<DrawTable, 3>},
       {"baskets", &AssociationTask(), Baskets},
       {"ratings",
        &RecommendationTask(),

@@ -15,7 +15,8 @@ struct Problem {
   Dataset (*make)(size_t rows, uint64_t seed) = nullptr;
   // The role whose column, if shuffled, leaves nothing to learn. Empty if there is none.
   std::string outcome_role;
-  // Parameters that size a learner for it, where the defaults would only make the checks slow.
+  // Parameters that size the learners which have them, where the defaults would only make the
+  // checks slow.
   std::map<std::string, std::string> settings;
 };
 

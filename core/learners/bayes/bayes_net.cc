@@ -287,7 +287,7 @@ absl::StatusOr<std::vector<Node>> GrowForest(const LevelTable& table, double smo
   const size_t count = table.variables.size();
   std::vector<std::pair<double, double>> dependence(count * count);
   std::atomic<size_t> done = 0;
-  RETURN_IF_ERROR(TryInParallel(count, context, [&](size_t a) {
+  const absl::Status status = TryInParallel(count, context, [&](size_t a) {
     LevelTable::Counts counts = {};
     for (size_t b = 0; b < a; ++b) {
       if (b % 8 == 7) RETURN_IF_ERROR(context.CheckCancelled());
@@ -295,7 +295,8 @@ absl::StatusOr<std::vector<Node>> GrowForest(const LevelTable& table, double smo
     }
     context.ReportProgress("comparing columns", static_cast<double>(++done) / count);
     return absl::OkStatus();
-  }));
+  });
+  RETURN_IF_ERROR(status);
   std::vector<Node> nodes;
   std::vector<size_t> order;
   std::vector<double> worth(count, 1e-9);  // Of the best edge into the forest; -1 once it is in.

@@ -50,7 +50,7 @@ absl::StatusOr<Tallies> Expect(const Hmm& hmm, const GroupedRows& sequences,
   Tallies total(hmm);
   const Shards shards(sequences.size(), 16 * cells, total.values().size(), cells);
   std::vector<Tallies> parts(shards.count, total);
-  RETURN_IF_ERROR(TryInParallel(shards.count, context, [&](size_t shard) {
+  const absl::Status status = TryInParallel(shards.count, context, [&](size_t shard) {
     Trellis trellis(hmm.chain, context);
     std::vector<double> table;
     std::vector<double> logs;
@@ -65,7 +65,8 @@ absl::StatusOr<Tallies> Expect(const Hmm& hmm, const GroupedRows& sequences,
       parts[shard].log_likelihood() += std::reduce(logs.begin(), logs.end());
     }
     return absl::OkStatus();
-  }));
+  });
+  RETURN_IF_ERROR(status);
   for (Tallies& part : parts) AddScaled(1, part.values(), total.values());
   return total;
 }

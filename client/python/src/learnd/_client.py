@@ -194,13 +194,15 @@ class Client:
         interval: float = 0,
         min_position: int = 0,
         explain: bool = False,
+        top: int = 0,
     ) -> pd.DataFrame:
         """`prediction`, and `p_LABEL` for each class, with the index of `data`.
 
         All rows are answered by one version, which `attrs` gives; a live head may learn meanwhile.
         """
         options = {"interval": interval, "min_position": min_position, "explain": explain}
-        messages = chunks(data, _maker("Predict", "table", model=model, **options))
+        maker = _maker("Predict", "table", model=model, top=top, **options)
+        messages = chunks(data, maker, lambda: self._group_starts(model, data))
         first, done = next(messages)
         reply = self._connection.predict(first)
         parts = [read_columns(reply.table)]
@@ -225,7 +227,7 @@ class Client:
             for name in parts[-1]
         }
         for column in reply.table.columns:
-            if column.name == "probabilities" and column.vectors.names:
+            if column.name == "probabilities" and column.vectors.names and "prediction" in columns:
                 labels = list(column.vectors.names)
                 columns["prediction"] = restore_labels(columns["prediction"], labels)
         frame = pd.DataFrame(columns, index=data.index, copy=False)
@@ -277,6 +279,14 @@ class Client:
             finally:
                 opened.put(start)
             return _add_up(start, (reply.acknowledgement for reply in replies))
+
+    def _group_starts(self, model: str, data: pd.DataFrame) -> Array | None:
+        """Where each sequence or basket starts, if the model reads those as adjacent rows."""
+        roles = self._connection.call("GetModel", request("GetModel", model=model)).signature.roles
+        for role in ("sequence", "basket"):
+            if role in roles:
+                return group_starts(data, roles[role].name)
+        return None
 
     def _last_reply(self, method: str, requests: Iterable[Message]) -> Message:
         return deque(self._connection.call(method, iter(requests)), maxlen=1)[0]

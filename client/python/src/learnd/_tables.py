@@ -117,19 +117,34 @@ def _plan(series: "pd.Series[Any]") -> tuple[Writer, Any]:
     return _plan_objects(series.to_numpy(object))
 
 
+def group_starts(frame: pd.DataFrame, identifier: str) -> Array | None:
+    """The first row of each run of equal identifiers. None if each row has its group as lists."""
+    if any(isinstance(cell, list | tuple | np.ndarray) for cell in frame.iloc[0]):
+        return None
+    codes = pd.factorize(frame[identifier])[0] if identifier in frame else np.zeros(1)
+    return np.flatnonzero(np.diff(codes, prepend=-2))
+
+
 def chunks(
-    frame: pd.DataFrame, new_message: Callable[[], tuple[Message, Message]]
+    frame: pd.DataFrame,
+    new_message: Callable[[], tuple[Message, Message]],
+    find_starts: Callable[[], Array | None] = lambda: None,
 ) -> Iterator[tuple[Message, int]]:
     """Messages that hold the rows in order, each with its count of rows; at least one.
 
-    `new_message` gives an empty message and the table within it.
+    `new_message` gives an empty message and the table within it. `find_starts`, which is called
+    only for a large frame, may give the only rows at which a message can begin.
     """
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"the data must be a pandas DataFrame, not {type(frame).__name__}")
     columns = [(str(name), *_plan(series)) for name, series in frame.items()]
     begin, step = 0, _FEWEST_ROWS * 4
+    starts = find_starts() if len(frame) > step else None
+    ends = None if starts is None else np.append(starts, len(frame))
     while True:
         end = min(begin + step, len(frame))
+        if ends is not None:
+            end = int(ends[np.searchsorted(ends, end)])
         message, table = new_message()
         for name, write, cells in columns:
             try:
@@ -137,8 +152,8 @@ def chunks(
             except (TypeError, ValueError, AttributeError, OverflowError) as error:
                 raise ValueError(f"the cells of column {name!r} cannot be sent: {error}") from error
         size = message.ByteSize()
-        if size > _LARGEST_MESSAGE_BYTES and end - begin > 1:
-            step = (end - begin) // 2
+        if size > _LARGEST_MESSAGE_BYTES and min(step, end - begin) > 1:
+            step = min(step, end - begin) // 2
             continue
         yield message, end - begin
         if end == len(frame):
