@@ -11,22 +11,32 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from harness import BIN, Benchmark, Result, in_turns, serve
+from harness import BIN, Benchmark, Result, in_turns, run_json, serve
 from synthetic import FEATURES, logistic_rows, write_csv
 
 ROOT = BIN.parents[2]
 ROWS = 500_000
 
 
-def measure(scratch: Path) -> Iterator[Result]:
+def installed_client(scratch: Path) -> Any:
     for folder in ("client/python", "proto"):
         shutil.copytree(ROOT / folder, scratch / folder)
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--target", scratch / "site", scratch / "client/python"], check=True)
     sys.path.insert(0, str(scratch / "site"))
-    learnd = importlib.import_module("learnd")
+    return importlib.import_module("learnd")
 
+
+def run_with_grpc(script: object, *arguments: object) -> Any:
+    """What `script` prints as JSON in the system tests' environment, which has gRPC."""
+    environment = subprocess.check_output([ROOT / "tests/system/environment.sh"], text=True).strip()
+    return run_json([f"{environment}/bin/python", *map(str, (script, *arguments))])
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    learnd = installed_client(scratch)
     frame = logistic_rows(ROWS)
     csv = write_csv(frame, scratch / "rows.csv")
     names = (f"m{number}" for number in range(100))
@@ -76,10 +86,7 @@ def measure(scratch: Path) -> Iterator[Result]:
 
 
 def python_client(scratch: Path) -> Iterator[Result]:
-    """Runs `measure` in the system tests' environment, which has gRPC."""
-    environment = subprocess.check_output([ROOT / "tests/system/environment.sh"], text=True).strip()
-    printed = subprocess.check_output([f"{environment}/bin/python", __file__, scratch])
-    return (Result(**fields) for fields in json.loads(printed))
+    return (Result(**fields) for fields in run_with_grpc(__file__, scratch))
 
 
 BENCHMARKS: dict[str, Benchmark] = {"python-client": python_client}

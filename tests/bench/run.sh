@@ -9,7 +9,7 @@ peers=${XDG_CACHE_HOME:-$HOME/.cache}/learnd/peers
 if [[ ! -x $peers/bin/python ]]; then
   micromamba create -y -q -p "$peers" -c conda-forge python=3.11 scikit-learn=1.8 \
     scikit-learn-intelex pandas vowpalwabbit 'setuptools<80' 'lightgbm=*=cpu*' 'xgboost=*=cpu*' \
-    'onnxruntime=*=*cpu' onnxmltools >&2
+    'onnxruntime=*=*cpu' onnxmltools hmmlearn pyfim >&2
 fi
 cmake --preset release >/dev/null
 cmake --build --preset release --target learnd learnctl bench_load bench_read bench_score >&2

@@ -134,5 +134,21 @@ TEST(TableReader, RowsMayBeLongButNotEndless) {
                         "line 2002: the row is longer than 32 MiB"));
 }
 
+TEST(Baskets, ReadsTheSameAsPeopleSaveThem) {
+  for (const char* content : {"tea,milk\n\"jam, red\"\n", "tea ; milk;\r\n\r\n\"jam, red\";;",
+                              "\xEF\xBB\xBFtea\tmilk\n\"jam, red\"\t\n"}) {
+    EXPECT_EQ(Show(ReadContent(content, {.format = FileFormat::kBaskets})),
+              "items: [<tea><milk>] [<jam, red>]");
+  }
+  EXPECT_EQ(Show(ReadContent("1 25 3 \n25\n", {}, "a.baskets")), "items: [<1><25><3>] [<25>]");
+  EXPECT_TRUE(IsInvalid(ReadContent("tea\n\"jam\n", {}, "a.baskets"), "line 2"));
+}
+
+TEST(Baskets, AHeaderThatNamesTheColumnsMeansATable) {
+  const ReadOptions options = {.baskets_unless_named = {"basket", "item"}};
+  EXPECT_EQ(Show(ReadContent("basket,item\n1,tea\n", options)), "basket: 1 | item: <tea>");
+  EXPECT_EQ(Show(ReadContent("basket,tea\n", options)), "items: [<basket><tea>]");
+}
+
 }  // namespace
 }  // namespace learnd::client

@@ -3,6 +3,7 @@
 import decimal
 import importlib
 import io
+import runpy
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -220,3 +221,18 @@ def test_tls_and_tokens(learnd, start_server, tmp_path, monkeypatch):
     for options in ({}, {"tls_ca": made / "server.crt"}, tls | {"server_name": "other.test"}):
         with pytest.raises(learnd.LearndError, match="cannot connect"):
             train(**options)
+
+
+def test_the_maze_example_finds_the_shortest_way(learnd, server, capsys):
+    runpy.run_path(ROOT / "client/python/examples/maze.py")["main"](server.address)
+    way = "right right down down right right up up right right down down down down"
+    assert capsys.readouterr().out == f"Out in 14 steps: {way}\n"
+
+
+def test_no_message_splits_a_sequence(client):
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame({"run": np.arange(4000) // 700, "x": random.normal(size=4000)})
+    frame["x"] += np.arange(4000) // 50 % 2
+    client.train("m", frame, learner="hmm", roles={"sequence": "run"})
+    apart = pd.concat(client.predict("m", part) for _, part in frame.groupby("run"))
+    pd.testing.assert_frame_equal(client.predict("m", frame), apart)

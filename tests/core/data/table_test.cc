@@ -2,6 +2,7 @@
 
 #include "core/data/concatenate.h"
 #include "core/data/convert.h"
+#include "core/data/groups.h"
 #include "tests/support/status.h"
 #include "tests/support/tables.h"
 
@@ -95,6 +96,25 @@ TEST(Concatenate, RefusesPartsWithOtherColumns) {
 TEST(Quoted, EscapesControlCharactersAndCutsBetweenCharacters) {
   EXPECT_EQ(Quoted("é\x1b[2J\n"), "\"é\\033[2J\\n\"");
   EXPECT_EQ(Quoted(std::string(79, 'a') + "é"), "\"" + std::string(79, 'a') + "...\"");
+}
+
+TEST(GroupCutter, CutsOnlyBetweenGroupsWhateverTheChunks) {
+  const Table table({{"id", Column::Numbers(Buffer<double>{1, 1, 2, 3, 3, 3, 3, 3, 1, 4, 4})}});
+  for (size_t chunk = 1; chunk <= table.rows(); ++chunk) {
+    GroupCutter cutter("id");
+    size_t done = 0;
+    const auto check = [&](const std::vector<Table>& pieces) {
+      for (const Table& piece : pieces) {
+        EXPECT_TRUE(piece.rows() <= 3 || done == 3);
+        EXPECT_THAT(done += piece.rows(), testing::AnyOf(2, 3, 8, 9, 11));
+      }
+    };
+    for (size_t begin = 0; begin < table.rows(); begin += chunk) {
+      check(Must(cutter.Add(table.Slice(begin, std::min(begin + chunk, table.rows())), 3)));
+    }
+    check(Must(cutter.Finish()));
+    EXPECT_EQ(done, table.rows());
+  }
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ import pandas as pd
 from learnd._api import Message, request
 from learnd._connection import Connection, File, LearndError
 from learnd._progress import Progress
-from learnd._tables import Array, chunks, read_columns, restore_labels
+from learnd._tables import Array, chunks, group_starts, read_columns, restore_labels
 
 _SAMPLE_ROWS = 1000
 _MOST_REFUSALS = 1000
@@ -282,7 +282,7 @@ class Client:
 
     def _group_starts(self, model: str, data: pd.DataFrame) -> Array | None:
         """Where each sequence or basket starts, if the model reads those as adjacent rows."""
-        roles = self._connection.call("GetModel", request("GetModel", model=model)).signature.roles
+        roles = self._last_reply("GetModel", [request("GetModel", model=model)]).signature.roles
         for role in ("sequence", "basket"):
             if role in roles:
                 return group_starts(data, roles[role].name)
