@@ -1,4 +1,4 @@
-"""Rules, ratings, sequences, networks and rewards. scikit-learn has none, so each names its peer."""
+"""Rules, ratings, sequences, networks and rewards. scikit-learn has no peer for these."""
 
 import itertools
 import os
@@ -16,7 +16,7 @@ from harness import Benchmark, Result, in_turns, serve
 from hmmlearn import hmm
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from synthetic import FEATURES, logistic_rows
-from unsupervised import put, race
+from unsupervised import likelihoods, put, race
 
 
 def groceries(folder: Path) -> Iterator[Result]:
@@ -74,7 +74,8 @@ def movielens(folder: Path, scratch: Path) -> Iterator[Result]:
         test.to_csv(scratch / "test.csv", index=False)
         score = server.learnctl("evaluate", "m", scratch / "test.csv")["metrics"]
     quality = (
-        f"RMSE {score['rmse']:.4f}, {errors[0]:.4f}; precision at 10 {score['precision_at_10']:.3f}, "
+        f"RMSE {score['rmse']:.4f}, {errors[0]:.4f}; "
+        f"precision at 10 {score['precision_at_10']:.3f}, "
         f"popularity's {score['popularity_precision_at_10']:.3f}"
     )
     yield Result("Recommender, MovieLens", ours, "ALS in NumPy", theirs, "s", 2, quality)
@@ -144,7 +145,7 @@ def baum_welch(scratch: Path) -> Iterator[Result]:
             ours, theirs, model = race(
                 server, "hmm", partial(peer.fit, *data), 1, emissions=kind, **settings
             )
-        quality = f"log-likelihood a row {model['log_likelihood'] / rows:.3f}, {peer.score(*data) / rows:.3f}"
+        quality = likelihoods(model["log_likelihood"] / rows, peer.score(*data) / rows)
         job = f"Baum-Welch, {'Gaussian' if kind == 'auto' else kind}, 200,000 steps"
         yield Result(job, ours, "hmmlearn", theirs, "s", 2, quality)
 

@@ -31,13 +31,18 @@ def race(server: Server, learner: str, peer: Any, rounds: int = 3, **parameters:
     return *times, server.learnctl("describe", "m")
 
 
+def likelihoods(ours: float, theirs: float) -> str:
+    return f"log-likelihood a row {ours:.3f}, {theirs:.3f}"
+
+
 def fashion(_: Path) -> Iterator[Result]:
     x, _labels = fashion_arrays("train")
     with serve() as server:
         server.learnctl("dataset", "put", "d", *fashion_files("train"))
         peer = decomposition.PCA(50)
         ours, theirs, model = race(server, "pca", partial(peer.fit, x), 5, components=50)
-        quality = f"variance kept {model['variance_kept']:.5f}, {peer.explained_variance_ratio_.sum():.5f}"
+        kept = peer.explained_variance_ratio_.sum()
+        quality = f"variance kept {model['variance_kept']:.5f}, {kept:.5f}"
         yield Result(
             "PCA, Fashion-MNIST, 50 components", ours, "scikit-learn", theirs, "s", 1, quality
         )
@@ -85,7 +90,7 @@ def centres(scratch: Path) -> Iterator[Result]:
                 ours, theirs, model = race(
                     server, "gaussian_mixture", partial(peer.fit, x), 2, **settings
                 )
-                quality = f"log-likelihood a row {model['log_likelihood'] / rows:.3f}, {peer.lower_bound_:.3f}"
+                quality = likelihoods(model["log_likelihood"] / rows, peer.lower_bound_)
                 yield Result(
                     f"Mixture, {kind}, {size}", ours, "scikit-learn", theirs, "s", 2, quality
                 )

@@ -78,6 +78,11 @@ class BrokenModel final : public OnlineModel {
     return Spoil(*outputs, rows);
   }
 
+  absl::StatusOr<Table> Sample(uint64_t first, size_t count, Random& random) const override {
+    if (breaks_ != "SamplesRepeatablyOrRefuses") return sound_->Sample(first, count, random);
+    return Table({{"x", NumberColumn(std::vector<double>(count))}});
+  }
+
   absl::StatusOr<Table> Extract(const Table& rows) const override {
     return sound_->online()->Extract(rows);
   }

@@ -183,7 +183,7 @@ absl::Status PredictChangesNothing(const Subject& subject) {
 
 // A model either says that it cannot generate rows, or gives rows that depend on the seed alone.
 absl::Status SamplesRepeatablyOrRefuses(const Subject& subject) {
-  ASSIGN_OR_RETURN(const TrainedModel trained, subject.Fit(subject.Training()));
+  ASSIGN_OR_RETURN(const TrainedModel trained, subject.Fit(subject.Training(60)));
   ASSIGN_OR_RETURN(const TrainedModel loaded, subject.Reload(trained));
   const auto sample = [](const TrainedModel& from, uint64_t seed) {
     Random random(seed);
