@@ -5,6 +5,11 @@
 #include "core/math/quick_random.h"
 
 namespace learnd {
+namespace {
+
+constexpr float kPriorShare = 0.6F;
+
+}  // namespace
 
 Factorisation::Factorisation(size_t factors, uint64_t seed)
     : factors_(factors),
@@ -13,7 +18,7 @@ Factorisation::Factorisation(size_t factors, uint64_t seed)
       seed_(seed),
       users_(width_),
       items_(width_),
-      steps_(4 * width_) {
+      steps_(5 * width_) {
   users_[1] = items_[0] = 1;
 }
 
@@ -47,6 +52,24 @@ kernels::FactorTables Factorisation::Tables(float rate, float l2) {
   }
   return {users_.data() + width_, items_.data() + width_, width_, planes, planes + width_,
           planes + 2 * width_,    planes + 3 * width_};
+}
+
+void Factorisation::FitChoices(std::span<const kernels::Rating> ratings, const uint32_t* others,
+                               float rate, float l2) {
+  kernels::FitChoices(ratings, others, Tables(rate, l2));
+}
+
+void Factorisation::FitRatings(std::span<const kernels::Rating> ratings, const Factorisation& prior,
+                               float rate, float l2) {
+  float* pulls = &steps_[4 * width_];
+  std::fill(pulls + 2, pulls + width_, kPriorShare * rate * l2 / (1 + rate * l2));
+  kernels::FitRatings(ratings, Tables(rate, l2), prior.items_.data() + width_, pulls);
+}
+
+void Factorisation::StartFrom(const Factorisation& prior) {
+  for (size_t row = 0; row < items_.size(); row += width_) {
+    for (size_t j = row + 2; j < row + width_; ++j) items_[j] = kPriorShare * prior.items_[j];
+  }
 }
 
 void Factorisation::ShiftBiases(uint32_t user, float by_user, uint32_t item, float by_item) {

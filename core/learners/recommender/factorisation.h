@@ -16,8 +16,16 @@ class Factorisation {
 
   // Adds rows of small random factors, which depend on the seed and the index alone.
   void Grow(size_t users, size_t items);
-  // For the steps that follow. `l2` applies to the factors, and less of it to the biases.
-  kernels::FactorTables Tables(float rate, float l2);
+  // Takes a step on each rating, whose item should score above others[i]. `l2` shrinks the factors,
+  // and half of it the biases.
+  void FitChoices(std::span<const kernels::Rating> ratings, const uint32_t* others, float rate,
+                  float l2);
+  // The same for the ratings' values. An item's factors shrink towards a share of those that it has
+  // in `prior`, which is of the same size.
+  void FitRatings(std::span<const kernels::Rating> ratings, const Factorisation& prior, float rate,
+                  float l2);
+  // Gives every item that share.
+  void StartFrom(const Factorisation& prior);
   void ShiftBiases(uint32_t user, float by_user, uint32_t item, float by_item);
 
   float Score(int32_t user, int32_t item) const;
@@ -29,6 +37,7 @@ class Factorisation {
   size_t MemoryBytes() const { return sizeof(float) * (users_.capacity() + items_.capacity()); }
 
  private:
+  kernels::FactorTables Tables(float rate, float l2);
   void AddRows(size_t rows, size_t constant, AlignedVector<float>& table) const;
 
   size_t factors_;

@@ -12,14 +12,14 @@
 #include "core/features/suggestions.h"
 #include "core/learners/online/row_updates.h"
 #include "core/learners/recommender/factorisation.h"
-#include "core/math/cancellable.h"
 #include "core/math/quick_random.h"
 #include "core/math/random.h"
 #include "core/model/basic_model.h"
 
-// Two factorisations, both fitted by stochastic gradient descent. One minimises the squared error
-// of standardised ratings. Ratings alone rank badly, since they do not say which items a user would
-// pick; so the other learns that, by Bayesian personalised ranking (Rendle and others, 2009).
+// Two factorisations, both fitted by stochastic gradient descent. One learns which items a user
+// picks at all, by Bayesian personalised ranking (Rendle and others, 2009). The other minimises the
+// squared error of standardised ratings, with the first's item factors as its prior: most items
+// have too few ratings to be placed by their values alone.
 
 namespace learnd {
 namespace {
@@ -46,8 +46,8 @@ std::vector<ParameterSpec> Specs() {
   return {
       {"factors", kInteger, "60",
        "Numbers that describe each user and item; 0 leaves biases alone.", 0, 1000},
-      {"epochs", kInteger, "40", "Passes over the data in training.", 1, 1e5},
-      {"learning_rate", kReal, "0.02", "The size of a step on a rating.", 1e-6, 0.1},
+      {"epochs", kInteger, "25", "Passes over the data in training.", 1, 1e5},
+      {"learning_rate", kReal, "0.015", "The size of a step on a rating.", 1e-6, 0.1},
       {"l2", kReal, "0.1", "The penalty on the squares of the factors, at each rating.", 0, 100}};
 }
 
@@ -134,8 +134,9 @@ class Recommender final : public BasicModel<OnlineModel> {
       for (const uint32_t item : own) ++raters_[item];
     }
     Random(seed_).Shuffle(std::span(all));
-    RETURN_IF_ERROR(
-        TryInParallel(2, context, [&](size_t part) { return Descend(all, part == 1, context); }));
+    RETURN_IF_ERROR(Descend(all, true, context));
+    ratings_.StartFrom(choices_);
+    RETURN_IF_ERROR(Descend(all, false, context));
     return all.size();
   }
 
@@ -233,17 +234,17 @@ class Recommender final : public BasicModel<OnlineModel> {
     std::vector<uint32_t> others(std::min(kRun, all.size()));
     for (size_t epoch = 0; epoch < epochs; ++epoch) {
       const double done = static_cast<double>(epoch) / epochs;
-      if (!choices) context.ReportProgress("factorising", done);
+      context.ReportProgress(choices ? "learning choices" : "learning ratings", done);
       const auto fade = static_cast<float>(1.5 - 1.3 * done);
       for (size_t begin = 0; begin < all.size(); begin += kRun) {
         RETURN_IF_ERROR(context.CheckCancelled());
         const std::span run = all.subspan(begin, std::min(kRun, all.size() - begin));
         if (choices) {
           for (size_t i = 0; i < run.size(); ++i) others[i] = random.Below(items_.size());
-          kernels::FitChoices(run, others.data(), choices_.Tables(fade * kChoiceRate, kChoiceL2));
+          choices_.FitChoices(run, others.data(), fade * kChoiceRate, kChoiceL2);
         } else {
-          kernels::FitRatings(run, ratings_.Tables(fade * parameters_.Real("learning_rate"),
-                                                   parameters_.Real("l2")));
+          ratings_.FitRatings(run, choices_, fade * parameters_.Real("learning_rate"),
+                              parameters_.Real("l2"));
         }
       }
     }
@@ -269,14 +270,14 @@ class Recommender final : public BasicModel<OnlineModel> {
     const float error = std::clamp(rating.value - before, -4.0F, 4.0F);
     ratings_.ShiftBiases(rating.user, error / (kPriorRatings + own.size()), rating.item,
                          error / (kPriorRatings + raters_[rating.item]));
-    kernels::FitRatings({&rating, 1}, ratings_.Tables(rate, l2));
+    ratings_.FitRatings({&rating, 1}, choices_, rate, l2);
     constexpr size_t kOthers = 4;
     QuickRandom random(seed_ + std::bit_cast<uint64_t>(scale_.count));
     Rating repeated[kOthers];
     uint32_t others[kOthers];
     std::ranges::fill(repeated, rating);
     for (uint32_t& other : others) other = random.Below(items_.size());
-    kernels::FitChoices(repeated, others, choices_.Tables(kChoiceRate, kChoiceL2));
+    choices_.FitChoices(repeated, others, kChoiceRate, kChoiceL2);
     return prediction;
   }
 

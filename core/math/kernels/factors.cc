@@ -26,12 +26,15 @@ void Fetch(const float* rows, size_t row, size_t width) {
 
 }  // namespace
 
-void FitRatings(std::span<const Rating> ratings, const FactorTables& tables) {
+void FitRatings(std::span<const Rating> ratings, const FactorTables& tables, const float* priors,
+                const float* pulls) {
   const auto [users, items, width, user_rates, user_keeps, item_rates, item_keeps] = tables;
   for (size_t i = 0; i < ratings.size(); ++i) {
     const Rating& later = ratings[std::min(i + kAhead, ratings.size() - 1)];
     Fetch(users, later.user, width);
     Fetch(items, later.item, width);
+    Fetch(priors, later.item, width);
+    const float* prior = priors + ratings[i].item * width;
     float* user = users + ratings[i].user * width;
     float* item = items + ratings[i].item * width;
     const float error = std::clamp(ratings[i].value - Score(user, item, width), -4.0F, 4.0F);
@@ -39,7 +42,9 @@ void FitRatings(std::span<const Rating> ratings, const FactorTables& tables) {
       const FloatVector u = At(user + j);
       const FloatVector v = At(item + j);
       Store(u * At(user_keeps + j) + error * (At(user_rates + j) * v), user + j);
-      Store(v * At(item_keeps + j) + error * (At(item_rates + j) * u), item + j);
+      Store(
+          v * At(item_keeps + j) + At(pulls + j) * At(prior + j) + error * (At(item_rates + j) * u),
+          item + j);
     }
   }
 }

@@ -30,8 +30,10 @@ struct Rating {
   float value;
 };
 
-// A step for each rating on the loss (value - score)^2 / 2, whose slope is limited.
-LEARND_KERNEL void FitRatings(std::span<const Rating> ratings, const FactorTables& tables);
+// A step for each rating on the loss (value - score)^2 / 2, whose slope is limited. It also adds
+// to the item's row, element by element, `pulls` times its row of `priors`.
+LEARND_KERNEL void FitRatings(std::span<const Rating> ratings, const FactorTables& tables,
+                              const float* priors, const float* pulls);
 
 // A step for each rating on the loss log(1 + exp(score of others[i] - score of its item)).
 LEARND_KERNEL void FitChoices(std::span<const Rating> ratings, const uint32_t* others,
