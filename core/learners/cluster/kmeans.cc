@@ -117,10 +117,7 @@ class KMeansModel final : public BasicModel<OnlineModel> {
       } else {
         summary_.inertia += squared;
       }
-      // A centre that only the first rows placed counts as one row.
-      const double count = ++summary_.sizes[cluster] +
-                           (summary_.iterations == 0 && cluster < centres_.size() ? 1 : 0);
-      centres_.Move(cluster, point, std::max(summary_.least_step, 1 / count));
+      centres_.Move(cluster, point, std::max(summary_.least_step, 1 / ++summary_.sizes[cluster]));
       return absl::OkStatus();
     });
     result.predictions = Table(std::move(assignments).Finish(names_));
@@ -191,7 +188,7 @@ class KMeansLearner final : public Learner {
   absl::StatusOr<FitResult> Fit(const Dataset& data, FitContext& context) const override {
     return Place(data, false, context);
   }
-  // The sample also gives the scales, and where the centres start.
+  // The sample also gives the scales, and where the centres start, with the weight of one row each.
   absl::StatusOr<FitResult> Start(const Dataset& sample) const override {
     FitContext context;
     return Place(sample, true, context);
@@ -227,7 +224,7 @@ class KMeansLearner final : public Learner {
       result.notes.push_back(absl::StrCat("Made only ", best.centres.size(),
                                           " clusters, as there are no more distinct rows."));
     }
-    summary.sizes = for_stream ? std::vector<double>(best.sizes.size()) : best.sizes;
+    summary.sizes = for_stream ? std::vector<double>(best.sizes.size(), 1) : best.sizes;
     summary.inertia = for_stream ? 0 : best.inertia;
     summary.iterations = for_stream ? 0 : best.iterations;
     result.model =

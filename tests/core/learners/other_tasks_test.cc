@@ -75,7 +75,7 @@ TEST(KMeans, AStreamAddsCentresUpToKAndEndsAtTheMeans) {
   const auto model = Must(learner->Start({rows.Slice(0, 2)})).model;
   Must(model->online()->Update(Must(model->online()->Extract(rows))));
   const Json description = model->Describe();
-  EXPECT_EQ(description["sizes"], Json({4, 3}));
+  EXPECT_EQ(description["sizes"], Json({5, 3}));
   EXPECT_NEAR(description["centres"]["0"]["x"], 1.2, 1e-6);
   EXPECT_NEAR(description["centres"]["1"]["x"], 102, 1e-6);
 }
