@@ -332,6 +332,57 @@ absl::StatusOr<ModelState> Client::ImportModel(const std::string& model, const B
   return Decode(response.state());
 }
 
+absl::StatusOr<RollbackResult> Client::Rollback(const std::string& model,
+                                                const RollbackOptions& options) const {
+  auto request = RequestFor<v1::RollbackRequest>(model);
+  Encode(options, request);
+  ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::Rollback, request));
+  return RollbackResult{Decode(response.state()),
+                        response.rows_left_out(),
+                        {response.notes().begin(), response.notes().end()}};
+}
+
+absl::StatusOr<ModelState> Client::Freeze(const std::string& model) const {
+  ASSIGN_OR_RETURN(const auto response,
+                   Call(*connection_, &Stub::Freeze, RequestFor<v1::FreezeRequest>(model)));
+  return Decode(response.state());
+}
+
+absl::StatusOr<Guard> Client::SetGuard(const std::string& model,
+                                       std::optional<double> factor) const {
+  auto request = RequestFor<v1::SetGuardRequest>(model);
+  if (factor) request.set_factor(*factor);
+  ASSIGN_OR_RETURN(const v1::Guard guard, Call(*connection_, &Stub::SetGuard, request));
+  return Guard{guard.factor(), guard.stand_in()};
+}
+
+absl::StatusOr<History> Client::GetHistory(const std::string& model) const {
+  ASSIGN_OR_RETURN(const auto response,
+                   Call(*connection_, &Stub::GetHistory, RequestFor<v1::GetHistoryRequest>(model)));
+  return Decode(response);
+}
+
+absl::StatusOr<Split> Client::SplitTraffic(const std::string& candidate, const std::string& alias,
+                                           double percent, bool shadow) const {
+  auto request = RequestFor<v1::SplitTrafficRequest>(candidate);
+  request.set_alias(alias);
+  request.set_percent(percent);
+  request.set_shadow(shadow);
+  ASSIGN_OR_RETURN(const v1::Split split, Call(*connection_, &Stub::SplitTraffic, request));
+  return Decode(split);
+}
+
+absl::StatusOr<Promotion> Client::Promote(const std::string& candidate, const std::string& alias,
+                                          const PromoteOptions& options) const {
+  auto request = RequestFor<v1::PromoteRequest>(candidate);
+  request.set_alias(alias);
+  request.mutable_roles()->insert(options.roles.begin(), options.roles.end());
+  request.set_confidence(options.confidence);
+  if (options.data) RETURN_IF_ERROR(Attach(*this, *options.data, *request.mutable_data()));
+  ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::Promote, request));
+  return Decode(response);
+}
+
 absl::StatusOr<ServerStatus> Client::GetStatus() const {
   ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::GetStatus, {}));
   return Decode(response);

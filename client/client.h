@@ -130,6 +130,20 @@ class Client {
   absl::StatusOr<ModelState> ImportModel(const std::string& model, const ByteSource& source,
                                          LivePolicy live = LivePolicy::kRefuse) const;
 
+  absl::StatusOr<RollbackResult> Rollback(const std::string& model,
+                                          const RollbackOptions& options) const;
+  // Adds the live head's present state as a version.
+  absl::StatusOr<ModelState> Freeze(const std::string& model) const;
+  // A factor of 0 removes the guard, and none keeps it. In any case the live head answers again.
+  absl::StatusOr<Guard> SetGuard(const std::string& model, std::optional<double> factor) const;
+  absl::StatusOr<History> GetHistory(const std::string& model) const;
+  // Gives the version `candidate` a percentage of the alias's calls. 0 ends the split.
+  absl::StatusOr<Split> SplitTraffic(const std::string& candidate, const std::string& alias,
+                                     double percent, bool shadow) const;
+  // Moves the alias if the candidate is shown to be better. That it is not is no error.
+  absl::StatusOr<Promotion> Promote(const std::string& candidate, const std::string& alias,
+                                    const PromoteOptions& options = {}) const;
+
   absl::StatusOr<ServerStatus> GetStatus() const;
   // Only the learner `name`, or all if it is empty.
   absl::StatusOr<std::vector<LearnerInfo>> ListLearners(const std::string& name = "") const;

@@ -61,7 +61,48 @@ Job::State DecodeState(v1::Job::State state) {
   }
 }
 
+Monitoring::Quality DecodeQuality(const v1::Monitoring::Quality& message) {
+  Monitoring::Quality quality{DecodeMetrics(message.metrics())};
+  if (message.has_drift_time()) {
+    quality.drift = {DecodeTime(message.drift_time()), message.drift_position(),
+                     message.loss_before(), message.loss_after()};
+  }
+  return quality;
+}
+
+Monitoring DecodeMonitoring(const v1::Monitoring& message) {
+  Monitoring monitoring{.learned = DecodeQuality(message.learned()),
+                        .served = DecodeQuality(message.served()),
+                        .missing_rate = message.missing_rate(),
+                        .unseen_categories_per_row = message.unseen_categories_per_row(),
+                        .errors_drifting = message.errors_drifting(),
+                        .inputs_drifting = message.inputs_drifting()};
+  for (const v1::Monitoring::Column& column : message.columns()) {
+    monitoring.columns.push_back({column.name(), column.missing_rate()});
+    if (column.has_drift_time())
+      monitoring.columns.back().drift_time = DecodeTime(column.drift_time());
+  }
+  return monitoring;
+}
+
+void EncodeMoment(const Moment& moment, v1::Moment& message) {
+  if (const auto* position = std::get_if<uint64_t>(&moment)) return message.set_position(*position);
+  const timespec time = absl::ToTimespec(std::get<absl::Time>(moment));
+  message.mutable_time()->set_seconds(time.tv_sec);
+  message.mutable_time()->set_nanos(static_cast<int32_t>(time.tv_nsec));
+}
+
 }  // namespace
+
+void Encode(const RollbackOptions& options, v1::RollbackRequest& message) {
+  if (options.to) EncodeMoment(*options.to, *message.mutable_to());
+  if (options.since) EncodeMoment(*options.since, *message.mutable_since());
+  if (options.until) EncodeMoment(*options.until, *message.mutable_until());
+  message.set_undo(options.undo);
+  message.set_without_producer(options.without_producer);
+  message.set_without_user(options.without_user);
+  message.set_preview(options.preview);
+}
 
 void Encode(const Recipe& recipe, v1::Recipe& message) {
   message.set_learner(recipe.learner);
@@ -123,6 +164,43 @@ ModelSummary Decode(const v1::ListModelsResponse::Model& message) {
           .latest_version = message.latest_version(),
           .live = message.live(),
           .position = message.position()};
+}
+
+Split Decode(const v1::Split& message) {
+  const auto side = [](const v1::Split::Side& from) {
+    return Split::Side{from.version(),  from.calls(),   from.rows(),
+                       from.failures(), from.seconds(), from.loss()};
+  };
+  return {message.alias(),           message.percent(),         message.shadow(),
+          side(message.incumbent()), side(message.candidate()), message.labelled_rows()};
+}
+
+History Decode(const v1::GetHistoryResponse& message) {
+  History history{.earliest_position = message.earliest_position(), .position = message.position()};
+  if (message.has_earliest_time()) history.earliest_time = DecodeTime(message.earliest_time());
+  for (const auto& event : message.events())
+    history.events.push_back(
+        {DecodeTime(event.time()), event.actor(), event.position(), event.what()});
+  for (const auto& producer : message.producers()) {
+    history.producers.push_back({producer.name(), producer.actor(), DecodeTime(producer.time()),
+                                 producer.rows(), producer.first_position(),
+                                 producer.last_position()});
+  }
+  return history;
+}
+
+Promotion Decode(const v1::PromoteResponse& message) {
+  return {.promoted = message.promoted(),
+          .incumbent = Decode(message.incumbent()),
+          .candidate = Decode(message.candidate()),
+          .rows = message.rows(),
+          .measure = message.measure(),
+          .incumbent_loss = message.incumbent_loss(),
+          .candidate_loss = message.candidate_loss(),
+          .gain = message.gain(),
+          .gain_lower = message.gain_lower(),
+          .gain_upper = message.gain_upper(),
+          .confidence = message.confidence()};
 }
 
 ServerStatus Decode(const v1::GetStatusResponse& message) {
@@ -191,8 +269,15 @@ absl::StatusOr<ModelInfo> Decode(const v1::GetModelResponse& message) {
                   .position = live.position(),
                   .rows_learned = live.rows_learned(),
                   .base_version = live.base_version(),
-                  .quarantine = live.quarantine()};
+                  .quarantine = live.quarantine(),
+                  .guard = {live.guard().factor(), live.guard().stand_in()}};
   }
+  for (const v1::Split& split : message.splits()) model.splits.push_back(Decode(split));
+  if (const v1::Lineage& lineage = message.lineage(); message.has_lineage()) {
+    model.lineage = {{lineage.facts().begin(), lineage.facts().end()},
+                     {lineage.metrics().begin(), lineage.metrics().end()}};
+  }
+  model.monitoring = DecodeMonitoring(message.monitoring());
   return model;
 }
 

@@ -116,6 +116,7 @@ v1::PredictRequest MakePredictRequest(const std::string& model, const Table& row
   request.set_interval(options.interval);
   request.set_explain(options.explain);
   request.set_top(options.top);
+  request.set_keep(options.keep);
   EncodeColumns(rows, *request.mutable_table());
   return request;
 }
@@ -173,6 +174,7 @@ class WindowedUpdates : public UpdateStream {
     auto& open = *request.mutable_open();
     open.set_model(model);
     open.set_producer(options.producer);
+    open.set_late_labels(options.late_labels);
     Encode(options.recipe, *open.mutable_recipe());
     EncodeColumnUse(options.columns, *open.mutable_columns());
     if (const Table& sample = options.sample; sample.rows() > 0) {

@@ -100,6 +100,7 @@ struct PredictOptions {
   uint64_t min_position = 0;  // Refuse unless the live head reflects this position.
   double interval = 0;        // If not 0, add "lower" and "upper" with this coverage.
   bool explain = false;       // Add columns that say why.
+  bool keep = false;          // Store the rows for late labels, and add "prediction_id".
   uint32_t top = 0;           // If not 0, how many items to suggest.
   // For a model of sequences or baskets, GroupColumn of its roles: no request then splits a group.
   std::string group_column;
@@ -131,6 +132,8 @@ struct UpdateOptions {
   Table sample;
   // The most batches that may be sent and not yet acknowledged.
   size_t window = 16;
+  // Batches have "prediction_id" and labels, in place of whole rows.
+  bool late_labels = false;
 };
 inline constexpr size_t kSampleRows = 1000;
 
@@ -180,6 +183,60 @@ struct ModelSummary {
   uint64_t position = 0;
 };
 
+struct Guard {
+  double factor = 0;
+  uint32_t stand_in = 0;
+};
+
+struct Lineage {
+  std::map<std::string, std::string> facts;
+  std::map<std::string, double> metrics;
+};
+
+struct Monitoring {
+  struct Drift {
+    absl::Time time;
+    uint64_t position = 0;
+    double loss_before = 0;
+    double loss_after = 0;
+  };
+  struct Quality {
+    Metrics metrics;
+    std::optional<Drift> drift;
+  };
+  struct Input {
+    std::string name;
+    double missing_rate = 0;
+    std::optional<absl::Time> drift_time;
+  };
+
+  Quality learned;
+  Quality served;
+  std::vector<Input> columns;
+  double missing_rate = 0;
+  double unseen_categories_per_row = 0;
+  bool errors_drifting = false;
+  bool inputs_drifting = false;
+};
+
+struct Split {
+  struct Side {
+    uint32_t version = 0;
+    uint64_t calls = 0;
+    uint64_t rows = 0;
+    uint64_t failures = 0;
+    double seconds = 0;
+    double loss = 0;
+  };
+
+  std::string alias;
+  double percent = 0;
+  bool shadow = false;
+  Side incumbent;
+  Side candidate;
+  uint64_t labelled_rows = 0;
+};
+
 struct ModelInfo {
   struct Version {
     uint32_t number = 0;
@@ -197,6 +254,7 @@ struct ModelInfo {
     uint64_t rows_learned = 0;
     uint32_t base_version = 0;
     std::string quarantine;
+    Guard guard;
   };
 
   ModelState state;
@@ -205,6 +263,72 @@ struct ModelInfo {
   std::vector<Version> versions;
   std::map<std::string, uint32_t> aliases;
   std::optional<LiveHead> live;
+  std::vector<Split> splits;
+  std::optional<Lineage> lineage;
+  Monitoring monitoring;
+};
+
+// A position in a live head's log, or a time.
+using Moment = std::variant<uint64_t, absl::Time>;
+
+// Set `to`, or `undo`, or some of the four that choose rows.
+struct RollbackOptions {
+  std::optional<Moment> to;
+  bool undo = false;
+  std::string without_producer;
+  std::string without_user;
+  std::optional<Moment> since;
+  std::optional<Moment> until;
+  bool preview = false;
+};
+
+struct RollbackResult {
+  ModelState state;
+  uint64_t rows_left_out = 0;
+  std::vector<std::string> notes;
+};
+
+struct History {
+  struct Event {
+    absl::Time time;
+    std::string actor;
+    uint64_t position = 0;
+    std::string what;
+  };
+  struct Producer {
+    std::string name;
+    std::string actor;
+    absl::Time time;
+    uint64_t rows = 0;
+    uint64_t first_position = 0;
+    uint64_t last_position = 0;
+  };
+
+  std::vector<Event> events;
+  std::vector<Producer> producers;
+  std::optional<absl::Time> earliest_time;  // If there is a live head.
+  uint64_t earliest_position = 0;
+  uint64_t position = 0;
+};
+
+struct PromoteOptions {
+  std::optional<Data> data;  // Without it, the late labels of the alias's split decide.
+  std::map<std::string, std::string> roles;
+  double confidence = 0.95;
+};
+
+struct Promotion {
+  bool promoted = false;
+  ModelState incumbent;
+  ModelState candidate;
+  uint64_t rows = 0;
+  std::string measure;
+  double incumbent_loss = 0;
+  double candidate_loss = 0;
+  double gain = 0;
+  double gain_lower = 0;
+  double gain_upper = 0;
+  double confidence = 0;
 };
 
 struct Description {

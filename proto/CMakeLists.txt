@@ -24,7 +24,8 @@ function(add_generated_library target generator root)
 endfunction()
 
 add_generated_library(learnd_messages cpp ${CMAKE_CURRENT_SOURCE_DIR}
-  learnd/v1/table learnd/v1/model learnd/v1/learning learnd/v1/dataset learnd/v1/server)
+  learnd/v1/table learnd/v1/model learnd/v1/learning learnd/v1/dataset learnd/v1/server
+  learnd/v1/control)
 add_generated_library(learnd_service_descriptor cpp ${CMAKE_CURRENT_SOURCE_DIR} learnd/v1/service)
 target_link_libraries(learnd_service_descriptor PUBLIC learnd_messages)
 add_generated_library(learnd_service grpc ${CMAKE_CURRENT_SOURCE_DIR} learnd/v1/service)

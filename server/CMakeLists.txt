@@ -14,7 +14,7 @@ target_link_libraries(learnd_server
   PUBLIC learnd_core Threads::Threads
   PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
           PkgConfig::libpq PkgConfig::xxhash OpenSSL::SSL)
-set_source_files_properties(app/overview.cc
+set_source_files_properties(runtime/version.cc
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
 precompile(learnd_server filesystem future thread)
 

@@ -116,6 +116,14 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   add("log-retention-size", app.retention.bytes, "The most to keep of such updates")
       ->transform(size)
       ->type_name("SIZE");
+  add("kept-predictions-days", app.retention.predictions.days,
+      "How long predictions wait for late labels")
+      ->check(between(0.0, 1e4));
+  add("kept-predictions-size", app.retention.predictions.bytes, "The most to keep of them")
+      ->transform(size)
+      ->type_name("SIZE");
+  add("monitoring", app.monitoring, "Watch each model's quality and inputs")
+      ->type_name("true|false");
   add("snapshot-every", app.snapshot_log_bytes, "Log between snapshots of a live head")
       ->transform(size)
       ->type_name("SIZE");

@@ -146,6 +146,15 @@ ModelColumns InputsAndRolesOf(const ModelInfo& model,
   return columns;
 }
 
+void AddInputsOf(const ModelInfo& model, ModelColumns& columns) {
+  for (const Field& input : model.signature.inputs) {
+    if (std::ranges::count(columns.required, input.name, &Field::name) == 0 &&
+        std::ranges::count(columns.optional, input.name, &Field::name) == 0) {
+      columns.optional.push_back(input);
+    }
+  }
+}
+
 TableSource RowsWithProgress(TableReader& reader) {
   return [&reader, rows = RowsOf(reader), count = uint64_t{0}]() mutable {
     absl::StatusOr<std::optional<Table>> next = rows();

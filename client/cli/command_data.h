@@ -29,6 +29,9 @@ ModelColumns InputsOf(const ModelInfo& model, bool suggests = false);
 ModelColumns InputsAndRolesOf(const ModelInfo& model,
                               const std::map<std::string, std::string>& roles);
 
+// Adds the inputs of a second model, that is to be given the same rows.
+void AddInputsOf(const ModelInfo& model, ModelColumns& columns);
+
 // As RowsOf, drawing a progress bar.
 TableSource RowsWithProgress(TableReader& reader);
 

@@ -33,6 +33,15 @@ struct Arguments {
   std::vector<std::string> paths;  // Of mail.
   std::string user;
   std::optional<SpamLabel> label;
+
+  bool late_labels = false;
+  RollbackOptions rollback;
+  std::optional<double> guard = 2;  // As Client::SetGuard's factor.
+  std::optional<double> percent;    // Of an alias's traffic.
+  bool shadow = false;
+  double confidence = PromoteOptions().confidence;
+  double every_seconds = 2;
+  uint64_t count = UINT64_MAX;
 };
 
 using Command = absl::Status(const Client& client, const Arguments& arguments);
@@ -63,5 +72,16 @@ Command RunModelAlias;
 Command RunModelExport;
 Command RunModelImport;
 Command RunModelDelete;
+
+Command RunWatch;
+Command RunModelHistory;
+Command RunModelRollback;
+Command RunModelFreeze;
+Command RunModelGuard;
+Command RunModelSplit;
+Command RunModelPromote;
+
+// A position, a time in RFC 3339's form, a date, or a duration that has passed, such as 2h.
+absl::StatusOr<Moment> ParseMoment(const std::string& text);
 
 }  // namespace learnd::client

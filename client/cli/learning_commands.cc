@@ -87,6 +87,14 @@ absl::Status RunPredict(const Client& client, const Arguments& arguments) {
   read.model = InputsOf(model, /*suggests=*/arguments.predict.top > 0);
   AllowBaskets(model, read);
   read.keep_empty_rows = true;
+  std::string asked = Pinned(model);
+  for (const Split& split : model.splits) {
+    if (arguments.model != model.state.name + "@" + split.alias) continue;
+    ASSIGN_OR_RETURN(const ModelInfo candidate,
+                     client.GetModel(absl::StrCat(model.state.name, "@", split.candidate.version)));
+    AddInputsOf(candidate, *read.model);
+    asked = arguments.model;
+  }
   ASSIGN_OR_RETURN(const OpenedData opened, OpenData(client, arguments.data, read));
 
   const std::unique_ptr<PredictionWriter> writer =
@@ -94,7 +102,7 @@ absl::Status RunPredict(const Client& client, const Arguments& arguments) {
   PredictOptions options = arguments.predict;
   options.group_column = GroupColumn(model.signature.roles);
   const std::unique_ptr<PredictStream> stream = client.StreamPredict(
-      Pinned(model), options,
+      asked, options,
       [&](const Prediction& prediction) { return WriteOutput(writer->Add(prediction)); });
   const TableSource rows = RowsWithProgress(*opened.reader);
   absl::StatusOr<std::optional<Table>> next = rows();

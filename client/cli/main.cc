@@ -250,6 +250,8 @@ class CommandLine {
                     "Add bounds with this coverage, such as 0.95")
         ->type_name("SHARE");
     predict.add_flag("--explain", arguments_.predict.explain, "Add columns that say why");
+    predict.add_flag("--keep", arguments_.predict.keep,
+                     "Add prediction_id, by which labels can be sent later");
     predict
         .add_option("--min-position", arguments_.predict.min_position,
                     "Fail unless the live head has reached this position")
@@ -283,6 +285,10 @@ class CommandLine {
     stream.add_option("--batch-size", arguments_.batch_size, "The most rows in one message")
         ->type_name("N")
         ->check(CLI::Range(1, 1'000'000'000).description(""));
+    stream
+        .add_flag("--late", arguments_.late_labels,
+                  "The rows are labels for predictions, named by prediction_id")
+        ->excludes("--learner", "--set");
     AddData(stream);
 
     CLI::App& describe = Add(app_, "describe", "Show what a model has learned", RunDescribe);
@@ -326,6 +332,96 @@ class CommandLine {
     AddLivePolicy(load);
 
     AddModel(Add(group, "delete", "Delete a model, one version or one alias", RunModelDelete));
+    AddUndoCommands(group);
+    AddPromotionCommands(group);
+  }
+
+  void AddUndoCommands(CLI::App& group) {
+    CLI::App& watch = Add(app_, "watch", "Follow a model's quality and drift", RunWatch);
+    AddModel(watch);
+    watch.add_option("--every", arguments_.every_seconds, "By default 2")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.01, 1e6).description(""));
+    watch.add_option("--count", arguments_.count, "Stop after this many lines")->type_name("N");
+
+    const auto add = [&](const char* name, const char* help, Command* command) -> CLI::App& {
+      CLI::App& added = Add(group, name, help, command);
+      Positional(added, "MODEL", arguments_.model, "The model's name");
+      return added;
+    };
+    add("history", "Show who changed what, and how far back one can go", RunModelHistory);
+    add("freeze", "Add the live head's present state as a version", RunModelFreeze);
+
+    CLI::App& rollback =
+        add("rollback", "Rebuild the live head without some updates", RunModelRollback);
+    RollbackOptions& options = arguments_.rollback;
+    const auto add_moment = [&](const char* name, std::optional<Moment>& moment, const char* help) {
+      Each(rollback, name, "POSITION|TIME", help,
+           [&moment](const std::string& text) -> absl::Status {
+             ASSIGN_OR_RETURN(moment, ParseMoment(text));
+             return absl::OkStatus();
+           })
+          ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    };
+    add_moment("--to", options.to, "Go back to the state as it was then");
+    rollback.add_option("--without-producer", options.without_producer, "Leave out its rows")
+        ->type_name("ID");
+    rollback.add_option("--without-user", options.without_user, "Leave out their rows")
+        ->type_name("NAME");
+    // An empty name, as from an unset variable, would otherwise choose everybody's rows.
+    for (const char* name : {"--without-producer", "--without-user"})
+      rollback.get_option(name)->check(
+          [](const std::string& text) { return text.empty() ? "the name is empty" : ""; });
+    add_moment("--since", options.since, "Leave out only rows after this");
+    add_moment("--until", options.until, "Leave out only rows before this");
+    rollback.add_flag("--undo", options.undo, "Take back the latest rollback");
+    rollback.add_flag("--preview", options.preview, "Store the result as a version instead");
+
+    CLI::App& guard =
+        add("guard", "Serve the last good state if the live head's loss rises", RunModelGuard);
+    guard
+        .add_option_function<double>(
+            "--factor", [this](double factor) { arguments_.guard = factor; },
+            "By how much; by default 2")
+        ->type_name("X");
+    guard.add_flag_callback(
+             "--off", [this] { arguments_.guard = 0; }, "Remove the guard")
+        ->excludes("--factor");
+    guard
+        .add_flag_callback(
+            "--release", [this] { arguments_.guard.reset(); }, "Let the live head answer again")
+        ->excludes("--factor", "--off");
+  }
+
+  void AddPromotionCommands(CLI::App& group) {
+    CLI::App& split =
+        Add(group, "split", "Give a version a share of an alias's calls", RunModelSplit);
+    CLI::App& promote = Add(
+        group, "promote", "Move an alias to a version that is shown to be better", RunModelPromote);
+    for (CLI::App* command : {&split, &promote}) {
+      Positional(*command, "MODEL", arguments_.model,
+                 "The candidate: NAME@VERSION, or NAME for the latest");
+      Positional(*command, "ALIAS", arguments_.name, "Such as production");
+    }
+    const auto add_share = [&](const char* name, bool shadow, const char* help) {
+      const auto set = [this, shadow](double percent) {
+        arguments_.percent = percent;
+        arguments_.shadow = shadow;
+      };
+      return split.add_option_function<double>(name, set, help)->type_name("PERCENT");
+    };
+    add_share("--shadow", true, "It predicts these calls too, unseen");
+    add_share("--canary", false, "It answers these calls")->excludes("--shadow");
+    split.add_flag_callback(
+             "--off", [this] { arguments_.percent = 0; }, "End the split")
+        ->excludes("--shadow", "--canary");
+
+    AddRoles(promote);
+    promote.add_option("--confidence", arguments_.confidence, "By default 0.95")
+        ->type_name("SHARE");
+    AddData(promote);
+    promote.get_option("DATA")->required(false)->description(
+        "Labelled rows; by default the late labels of the split");
   }
 
   void AddSpamCommands() {

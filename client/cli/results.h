@@ -22,6 +22,7 @@ struct StreamResult {
   uint64_t refused = 0;
   uint64_t position = 0;
   double seconds = 0;
+  bool late_labels = false;
   Metrics metrics;
   std::vector<Message> messages;  // Of mail that is learned or forgotten. Only in JSON.
 
@@ -38,7 +39,15 @@ struct StreamResult {
 // Something done to the store.
 struct Change {
   std::string sentence;
-  std::vector<std::pair<std::string, std::variant<std::string, uint64_t>>> facts;  // For JSON.
+  std::vector<std::pair<std::string, std::variant<std::string, uint64_t, double>>>
+      facts;  // For JSON.
+};
+Change ChangeTo(const ModelState& state, std::string sentence);
+
+// How a model stands, in one line.
+struct Glance {
+  absl::Time time;
+  ModelInfo model;
 };
 
 // "name@3", or the bare name for a live head.
@@ -59,6 +68,9 @@ std::string ToText(const std::vector<DatasetInfo>& datasets);
 std::string ToText(const ModelInfo& model);
 std::string ToText(const std::vector<ModelSummary>& models);
 std::string ToText(const Change& change);
+std::string ToText(const Glance& glance);
+std::string ToText(const History& history);
+std::string ToText(const Promotion& promotion);
 
 std::string ToJson(const ServerStatus& status);
 std::string ToJson(const LearnerInfo& learner);
@@ -73,6 +85,9 @@ std::string ToJson(const std::vector<DatasetInfo>& datasets);
 std::string ToJson(const ModelInfo& model);
 std::string ToJson(const std::vector<ModelSummary>& models);
 std::string ToJson(const Change& change);
+std::string ToJson(const Glance& glance);
+std::string ToJson(const History& history);
+std::string ToJson(const Promotion& promotion);
 
 // `text` as a JSON string, with its quotes.
 std::string JsonString(absl::string_view text);

@@ -7,8 +7,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string Dump(const Json& value) {
-  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::string Dump(const Json& value, int indent = 2) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 template <class Item, class Convert>
@@ -119,6 +119,60 @@ Json SummaryJson(const ModelSummary& model) {
   return json;
 }
 
+Json QualityJson(const Monitoring::Quality& quality) {
+  Json json = {{"rows", quality.metrics.rows}, {"metrics", quality.metrics.values}};
+  if (const auto& drift = quality.drift) {
+    json["drift"] = {{"time", TimeText(drift->time)},
+                     {"position", drift->position},
+                     {"loss_before", drift->loss_before},
+                     {"loss_after", drift->loss_after}};
+  }
+  return json;
+}
+
+Json MonitoringJson(const Monitoring& monitoring) {
+  const auto column_json = [](const Monitoring::Input& column) {
+    Json json = {{"name", column.name}, {"missing_rate", column.missing_rate}};
+    if (column.drift_time) json["drift_time"] = TimeText(*column.drift_time);
+    return json;
+  };
+  return {{"learned", QualityJson(monitoring.learned)},
+          {"served", QualityJson(monitoring.served)},
+          {"errors_drifting", monitoring.errors_drifting},
+          {"inputs_drifting", monitoring.inputs_drifting},
+          {"missing_rate", monitoring.missing_rate},
+          {"unseen_categories_per_row", monitoring.unseen_categories_per_row},
+          {"columns", ListOf(monitoring.columns, column_json)}};
+}
+
+Json SplitJson(const Split& split) {
+  const auto side_json = [&](const Split::Side& side) {
+    Json json = {{"version", side.version},
+                 {"calls", side.calls},
+                 {"rows", side.rows},
+                 {"failures", side.failures},
+                 {"seconds", side.seconds}};
+    if (split.labelled_rows > 0) json["loss"] = side.loss;
+    return json;
+  };
+  return {{"alias", split.alias},
+          {"percent", split.percent},
+          {"shadow", split.shadow},
+          {"labelled_rows", split.labelled_rows},
+          {"incumbent", side_json(split.incumbent)},
+          {"candidate", side_json(split.candidate)}};
+}
+
+// What both `model show` and `watch` give.
+Json ConditionJson(const ModelInfo& model) {
+  Json json = {{"monitoring", MonitoringJson(model.monitoring)},
+               {"splits", ListOf(model.splits, SplitJson)}};
+  if (model.live && model.live->guard.factor > 0)
+    json["guard"] = {{"factor", model.live->guard.factor},
+                     {"stand_in", model.live->guard.stand_in}};
+  return json;
+}
+
 }  // namespace
 
 std::string JsonString(absl::string_view text) {
@@ -185,7 +239,58 @@ std::string ToJson(const ModelInfo& model) {
   json["inputs"] = ListOf(model.signature.inputs, FieldJson);
   json["roles"] = Json::object();
   for (const auto& [role, field] : model.signature.roles) json["roles"][role] = FieldJson(field);
+  if (model.lineage) {
+    json["lineage"] = model.lineage->facts;
+    json["lineage"]["metrics"] = model.lineage->metrics;
+  }
+  json.update(ConditionJson(model));
   return Dump(json);
+}
+
+std::string ToJson(const Glance& glance) {
+  Json json = {{"time", TimeText(glance.time)}};
+  json.update(StateJson(glance.model.state));
+  json.update(ConditionJson(glance.model));
+  return Dump(json, -1);
+}
+
+std::string ToJson(const History& history) {
+  Json json = Json::object();
+  if (history.earliest_time) {
+    json = {{"position", history.position},
+            {"earliest_position", history.earliest_position},
+            {"earliest_time", TimeText(*history.earliest_time)}};
+  }
+  json["events"] = ListOf(history.events, [](const History::Event& event) {
+    return Json{{"time", TimeText(event.time)},
+                {"by", event.actor},
+                {"position", event.position},
+                {"what", event.what}};
+  });
+  json["producers"] = ListOf(history.producers, [](const History::Producer& producer) {
+    return Json{{"name", producer.name},
+                {"by", producer.actor},
+                {"time", TimeText(producer.time)},
+                {"rows", producer.rows},
+                {"first_position", producer.first_position},
+                {"last_position", producer.last_position}};
+  });
+  return Dump(json);
+}
+
+std::string ToJson(const Promotion& promotion) {
+  return Dump({{"model", promotion.candidate.name},
+               {"promoted", promotion.promoted},
+               {"incumbent", promotion.incumbent.version},
+               {"candidate", promotion.candidate.version},
+               {"rows", promotion.rows},
+               {"measure", promotion.measure},
+               {"incumbent_loss", promotion.incumbent_loss},
+               {"candidate_loss", promotion.candidate_loss},
+               {"gain", promotion.gain},
+               {"gain_lower", promotion.gain_lower},
+               {"gain_upper", promotion.gain_upper},
+               {"confidence", promotion.confidence}});
 }
 
 std::string ToJson(const std::vector<ModelSummary>& models) {

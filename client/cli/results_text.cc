@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
 
@@ -14,6 +15,7 @@ constexpr absl::string_view kMetricOrder[] = {"accuracy", "precision", "recall",
 constexpr size_t kMostMatrixClasses = 30;
 constexpr size_t kMostMistakes = 20;
 constexpr size_t kMostInputs = 40;
+constexpr size_t kMostColumnsNamed = 8;
 
 // The parts that are not empty, with a blank line between each two.
 std::string Paragraphs(std::vector<std::string> parts) {
@@ -124,10 +126,87 @@ std::string Versions(const ModelInfo& model) {
   return grid.Render();
 }
 
+std::string ValuesInLine(const std::map<std::string, double>& values) {
+  return absl::StrJoin(values, ", ", [](std::string* out, const auto& value) {
+    absl::StrAppendFormat(out, "%s %.4g", value.first, value.second);
+  });
+}
+
+std::string Percent(double share) { return absl::StrFormat("%.3g%%", 100 * share); }
+
+using Facts = std::vector<std::pair<std::string, std::string>>;
+
+void AddQuality(const std::string& name, const Monitoring::Quality& quality, Facts& facts) {
+  if (quality.metrics.rows == 0) return;
+  facts.emplace_back(
+      name, ValuesInLine(quality.metrics.values) + " on " + Count(quality.metrics.rows, "row"));
+  if (const auto& drift = quality.drift) {
+    facts.emplace_back(
+        "drift in errors",
+        absl::StrFormat("loss rose from %.3g to %.3g after row %d, seen at %s", drift->loss_before,
+                        drift->loss_after, drift->position, TimeText(drift->time)));
+  }
+}
+
+// What both `model show` and `watch` give.
+Facts Condition(const ModelInfo& model) {
+  const Monitoring& monitoring = model.monitoring;
+  Facts facts;
+  AddQuality("before learning", monitoring.learned, facts);
+  AddQuality("as served", monitoring.served, facts);
+  std::vector<std::string> drifted;
+  std::vector<std::string> missing;
+  for (const auto& [name, rate, drift_time] : monitoring.columns) {
+    if (drift_time && drifted.size() < kMostColumnsNamed)
+      drifted.push_back(name + " at " + TimeText(*drift_time));
+    if (rate >= 0.001 && missing.size() < kMostColumnsNamed)
+      missing.push_back(name + " " + Percent(rate));
+  }
+  if (!drifted.empty()) facts.emplace_back("drift in inputs", absl::StrJoin(drifted, ", "));
+  if (!missing.empty())
+    facts.emplace_back("missing cells", Percent(monitoring.missing_rate) + " (" +
+                                            absl::StrJoin(missing, ", ") + ")");
+  if (monitoring.unseen_categories_per_row > 0)
+    facts.emplace_back("unseen categories",
+                       absl::StrFormat("%.3g a row", monitoring.unseen_categories_per_row));
+  if (const Guard guard = model.live ? model.live->guard : Guard(); guard.factor > 0) {
+    facts.emplace_back("guard", guard.stand_in == 0 ? absl::StrCat("factor ", guard.factor)
+                                                    : absl::StrCat("version ", guard.stand_in,
+                                                                   " answers for the live head"));
+  }
+  return facts;
+}
+
+std::string Splits(const std::vector<Split>& splits) {
+  Grid grid(
+      {"alias", "side", "version", "calls", "rows", "failures", "ms a call", "labelled", "loss"});
+  for (const Split& split : splits) {
+    for (const Split::Side* side : {&split.incumbent, &split.candidate}) {
+      grid.Add({split.alias,
+                side == &split.incumbent
+                    ? "incumbent"
+                    : absl::StrCat(split.shadow ? "shadow " : "canary ", split.percent, "%"),
+                absl::StrCat(side->version), Grouped(side->calls), Grouped(side->rows),
+                Grouped(side->failures),
+                absl::StrFormat(
+                    "%.3f", 1000 * side->seconds / std::max(1.0, static_cast<double>(side->calls))),
+                Grouped(split.labelled_rows), split.labelled_rows > 0 ? Rounded(side->loss) : "-"});
+    }
+  }
+  return grid.Render();
+}
+
 }  // namespace
 
 std::string Reference(const ModelState& state) {
   return state.version == 0 ? state.name : absl::StrCat(state.name, "@", state.version);
+}
+
+Change ChangeTo(const ModelState& state, std::string sentence) {
+  Change change = {std::move(sentence), {{"model", state.name}}};
+  change.facts.emplace_back(state.version > 0 ? "version" : "position",
+                            state.version > 0 ? uint64_t{state.version} : state.position);
+  return change;
 }
 
 absl::string_view StateName(Job::State state) {
@@ -213,16 +292,18 @@ std::string ToText(const Evaluation& evaluation) {
 }
 
 std::string ToText(const StreamResult& result) {
-  std::string summary =
-      absl::StrCat(Printable(result.model), " learned ", Grouped(result.applied), " of ",
-                   Count(result.rows(), "row"), " in ", Seconds(result.seconds));
+  std::string summary = absl::StrCat(Printable(result.model),
+                                     result.late_labels ? " took the labels of " : " learned ",
+                                     Grouped(result.applied), " of ", Count(result.rows(), "row"),
+                                     " in ", Seconds(result.seconds));
   if (result.duplicates > 0)
     absl::StrAppend(&summary, "; ", Grouped(result.duplicates), " sent before");
   if (result.refused > 0) absl::StrAppend(&summary, "; ", Grouped(result.refused), " refused");
   absl::StrAppend(&summary, "; now at position ", Grouped(result.position), "\n");
   const std::string values = Values(result.metrics);
-  return Paragraphs(
-      {summary, values.empty() ? "" : "each row scored before it was learned:\n" + values});
+  const char* method = result.late_labels ? "the predictions as they were served:\n"
+                                          : "each row scored before it was learned:\n";
+  return Paragraphs({summary, values.empty() ? "" : method + values});
 }
 
 std::string ToText(const DatasetInfo& dataset) {
@@ -253,7 +334,56 @@ std::string ToText(const ModelInfo& model) {
                                                : "")});
     if (!live->quarantine.empty()) summary.Add({"quarantined", live->quarantine});
   }
-  return Paragraphs({summary.Render(), Versions(model), Columns(model.signature)});
+  if (const auto& lineage = model.lineage) {
+    for (const auto& [name, fact] : lineage->facts)
+      summary.Add({absl::StrReplaceAll(name, {{"_", " "}}), fact});
+    if (!lineage->metrics.empty()) summary.Add({"scores", ValuesInLine(lineage->metrics)});
+  }
+  for (const auto& [name, fact] : Condition(model)) summary.Add({name, fact});
+  return Paragraphs(
+      {summary.Render(), Versions(model), Splits(model.splits), Columns(model.signature)});
+}
+
+std::string ToText(const Glance& glance) {
+  const ModelState& state = glance.model.state;
+  std::string line = absl::StrCat(TimeText(glance.time), " ", Reference(state),
+                                  state.version == 0 ? " at " + Grouped(state.position) : "");
+  for (const auto& [name, fact] : Condition(glance.model))
+    absl::StrAppend(&line, " | ", name, ": ", fact);
+  return Printable(line) + "\n" + Splits(glance.model.splits);
+}
+
+std::string ToText(const History& history) {
+  const auto by = [](const std::string& actor) { return actor.empty() ? "-" : actor; };
+  Grid events({"time", "by", "position", "change"});
+  for (const History::Event& event : history.events)
+    events.Add({TimeText(event.time), by(event.actor), absl::StrCat(event.position), event.what});
+  Grid producers({"producer", "by", "rows", "from", "to", "last sent"});
+  for (const History::Producer& producer : history.producers) {
+    producers.Add({producer.name, by(producer.actor), Grouped(producer.rows),
+                   absl::StrCat(producer.first_position), absl::StrCat(producer.last_position),
+                   TimeText(producer.time)});
+  }
+  const std::string reach =
+      !history.earliest_time
+          ? ""
+          : absl::StrCat("the live head is at position ", history.position, ", and can go back to ",
+                         history.earliest_position, " (", TimeText(*history.earliest_time), ")\n");
+  return Paragraphs({events.Render(), producers.Render(), reach});
+}
+
+std::string ToText(const Promotion& promotion) {
+  Grid grid({"", "model", promotion.measure});
+  grid.Add({"incumbent", Reference(promotion.incumbent), Rounded(promotion.incumbent_loss)});
+  grid.Add({"candidate", Reference(promotion.candidate), Rounded(promotion.candidate_loss)});
+  return Paragraphs(
+      {grid.Render(),
+       absl::StrCat("gain ", Percent(promotion.gain), " on ", Count(promotion.rows, "row"),
+                    "; from ", Percent(promotion.gain_lower), " to ", Percent(promotion.gain_upper),
+                    " with ", Percent(promotion.confidence), " confidence\n",
+                    promotion.promoted
+                        ? "promoted " + Printable(Reference(promotion.candidate)) + "\n"
+                        : "")});
 }
 
 std::string ToText(const std::vector<ModelSummary>& models) {

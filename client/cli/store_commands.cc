@@ -13,13 +13,6 @@ namespace {
 
 constexpr size_t kImportChunkBytes = size_t{1} << 20;
 
-Change ChangeTo(const ModelState& state, std::string sentence) {
-  Change change = {std::move(sentence), {{"model", state.name}}};
-  change.facts.emplace_back(state.version > 0 ? "version" : "position",
-                            state.version > 0 ? uint64_t{state.version} : state.position);
-  return change;
-}
-
 // Users may well write a data set's name as they do for DATA.
 std::string DatasetName(const Arguments& arguments) {
   return StoredName(arguments.name).value_or(arguments.name);

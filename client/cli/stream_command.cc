@@ -14,6 +14,7 @@
 #include "client/cli/text.h"
 #include "core/data/concatenate.h"
 #include "core/data/convert.h"
+#include "core/data/prediction_id.h"
 #include "core/data/status.h"
 #include "proto/producer.h"
 
@@ -187,7 +188,10 @@ class StreamRun {
     ASSIGN_OR_RETURN(const std::vector<RowBatch> first_rows, rows_.Peek(1));
     producer_ = arguments_.producer.empty() ? DefaultProducer(arguments_.data, first_rows)
                                             : arguments_.producer;
-    UpdateOptions options = {.producer = producer_, .recipe = arguments_.recipe, .columns = use};
+    UpdateOptions options = {.producer = producer_,
+                             .recipe = arguments_.recipe,
+                             .columns = use,
+                             .late_labels = arguments_.late_labels};
     if (creates) {
       if (first_rows.empty()) return Invalid(source_, " has no rows to create the model from");
       ASSIGN_OR_RETURN(options.sample, PeekSample(rows_, first_rows[0].table));
@@ -232,6 +236,7 @@ class StreamRun {
     if (!status.ok()) return Explain(status, result.applied);
     result.model = arguments_.model;
     result.producer = producer_;
+    result.late_labels = arguments_.late_labels;
     result.duplicates += stream_->start().rows;
     result.position = std::max(result.position, stream_->start().position);
     return result;
@@ -245,7 +250,9 @@ class StreamRun {
     while (true) {
       ASSIGN_OR_RETURN(std::optional<RowBatch> batch, rows_.Take(UINT64_MAX));
       if (!batch) return absl::OkStatus();
-      ASSIGN_OR_RETURN(batch->table, Narrow(batch->table, stream_->start().signature));
+      if (!arguments_.late_labels) {
+        ASSIGN_OR_RETURN(batch->table, Narrow(batch->table, stream_->start().signature));
+      }
       const size_t rows = batch->table.rows();
       const size_t step = std::min(arguments_.batch_size > 0 ? arguments_.batch_size : rows,
                                    RowsPerMessage(batch->table));
@@ -289,8 +296,9 @@ class StreamRun {
 
 absl::Status RunStream(const Client& client, const Arguments& arguments) {
   const absl::Time started = absl::Now();
-  const absl::StatusOr<ModelInfo> model = client.GetModel(arguments.model);
-  if (!absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
+  absl::StatusOr<ModelInfo> model = client.GetModel(arguments.model);
+  if (arguments.late_labels || !absl::IsNotFound(model.status())) RETURN_IF_ERROR(model.status());
+  if (arguments.late_labels) model->signature.inputs = {{kPredictionIdColumn, ColumnType::kText}};
   ReadOptions read = arguments.read;
   read.hash_rows = true;
   if (model.ok()) read.model = InputsAndRolesOf(*model, read.use.roles);

@@ -12,11 +12,13 @@
 namespace learnd {
 namespace {
 
+// Keeps the loss of a row that was called impossible finite.
+constexpr double kSmallestProbability = 1e-15;
+
 // A weighted sum of -log(p). Rows of weight 1 are multiplied together and share one logarithm.
 class LogLoss {
  public:
   void Add(double probability, double weight) {
-    probability = std::max(probability, kSmallestProbability);
     if (weight != 1) {
       sum_ -= weight * std::log(probability);
     } else if (product_ *= probability; product_ < 1e-280) {
@@ -27,9 +29,6 @@ class LogLoss {
   double Sum() const { return sum_ - std::log(product_); }
 
  private:
-  // Keeps the loss of a row that was called impossible finite.
-  static constexpr double kSmallestProbability = 1e-15;
-
   double sum_ = 0;
   double product_ = 1;
 };
@@ -82,6 +81,7 @@ class ClassificationScorer final : public Scorer {
       const int32_t actual = truth_.codes[target.code(row)];
       if (actual == kMissingCode) {
         if (unknown_.size() < kMaxLabels) unknown_.emplace(target.text(row));
+        NoteLoss(kSmallestProbability, weight);
         continue;
       }
       ++rows_;
@@ -141,15 +141,26 @@ class ClassificationScorer final : public Scorer {
     if (!options_.streaming) confusion_[{actual, predicted}] += weight;
   }
 
+  void NoteLoss(double probability, double weight) const {
+    if (options_.losses != nullptr)
+      options_.losses->push_back(-weight * std::log(static_cast<float>(probability)));
+  }
+
+  void AddLoss(double probability, double weight) {
+    probability = std::max(probability, kSmallestProbability);
+    log_loss_.Add(probability, weight);
+    NoteLoss(probability, weight);
+  }
+
   absl::Status AddProbabilities(int32_t actual, std::span<const double> row, double weight) {
     const double own = elements_[actual] == kMissingCode ? NAN : row[elements_[actual]];
     if (std::isnan(own)) {
       if (!options_.streaming) return absl::InternalError("the model gave no probability");
       const auto met = std::ranges::count_if(row, [](double value) { return !std::isnan(value); });
-      log_loss_.Add(1 / static_cast<double>(met + 1), weight);
+      AddLoss(1 / static_cast<double>(met + 1), weight);
       return absl::OkStatus();
     }
-    log_loss_.Add(own, weight);
+    AddLoss(own, weight);
     if (row.size() != 2 || labels_.size() != 2 || positive_ == kMissingCode)
       return absl::OkStatus();
     const double positive = row[elements_[positive_]];

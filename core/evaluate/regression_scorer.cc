@@ -31,7 +31,7 @@ struct Sums {
 };
 
 Sums SumRows(std::span<const double> targets, std::span<const double> predictions,
-             std::span<const double> weights) {
+             std::span<const double> weights, std::vector<double>* losses) {
   const auto for_each_scored = [&](const auto& visit) {
     for (size_t row = 0; row < targets.size(); ++row) {
       const double weight = weights.empty() ? 1 : weights[row];
@@ -45,7 +45,9 @@ Sums SumRows(std::span<const double> targets, std::span<const double> prediction
     if (sums.rows++ == 0) origin = target;
     sums.weight += weight;
     offsets += weight * (target - origin);
-    sums.squared_error += weight * (target - prediction) * (target - prediction);
+    const double loss = weight * (target - prediction) * (target - prediction);
+    if (losses != nullptr) losses->push_back(loss);
+    sums.squared_error += loss;
     sums.absolute_error += weight * std::abs(target - prediction);
   });
   if (sums.rows == 0) return sums;
@@ -64,7 +66,8 @@ std::vector<double> Doubles(const Column& column) {
 
 class RegressionScorer final : public Scorer {
  public:
-  explicit RegressionScorer(bool streaming) : streaming_(streaming) {}
+  explicit RegressionScorer(const ScoringOptions& options)
+      : streaming_(options.streaming), losses_(options.losses) {}
 
   absl::Status Add(const Table& predictions, const Dataset& truth) override {
     if (truth.table.rows() == 0) return absl::OkStatus();
@@ -72,7 +75,7 @@ class RegressionScorer final : public Scorer {
     ASSIGN_OR_RETURN(const std::vector<double> weights, RowWeights(truth));
     ASSIGN_OR_RETURN(const Column* predicted,
                      OutputColumn(predictions, kPredictionColumn, ColumnType::kNumber, truth));
-    sums_.Merge(SumRows(Doubles(target), Doubles(*predicted), weights));
+    sums_.Merge(SumRows(Doubles(target), Doubles(*predicted), weights, losses_));
     return absl::OkStatus();
   }
 
@@ -93,13 +96,14 @@ class RegressionScorer final : public Scorer {
 
  private:
   bool streaming_;
+  std::vector<double>* losses_;
   Sums sums_;
 };
 
 }  // namespace
 
 std::unique_ptr<Scorer> MakeRegressionScorer(const ScoringOptions& options) {
-  return std::make_unique<RegressionScorer>(options.streaming);
+  return std::make_unique<RegressionScorer>(options);
 }
 
 }  // namespace learnd

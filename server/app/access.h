@@ -40,6 +40,8 @@ class Caller {
  public:
   explicit Caller(Grant grant) : grant_(std::move(grant)) {}
 
+  // Of its token; empty if the server needs none.
+  const std::string& name() const { return grant_.name; }
   absl::Status Check(Need need) const;
   bool limited() const { return !grant_.patterns.empty(); }
   bool Sees(absl::string_view name) const;

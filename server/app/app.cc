@@ -1,5 +1,6 @@
 #include "server/app/app.h"
 
+#include "server/app/guard.h"
 #include "server/app/training.h"
 #include "server/runtime/repeat.h"
 #include "server/storage/sweeper.h"
@@ -10,6 +11,11 @@ namespace {
 Retention WithTimeForReplicas(Retention retention, const Database& database) {
   if (database.shared()) retention.least_seconds = 10;
   return retention;
+}
+
+// Log goes a snapshot at a time, so this is by how much it may outlive its retention.
+SnapshotSpacing SpacingOf(const AppOptions& options) {
+  return {options.snapshot_log_bytes, std::max(2.0, options.retention.days * 86400 / 8)};
 }
 
 // Polling costs the writers nothing, where NOTIFY would make their commits take turns. It slows
@@ -45,8 +51,8 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
       crashes_(options.data_dir / "crashes"),
       learning_(options.resources.threads),
       background_(2),
-      environment_{catalog,   *database_,  crashes_,
-                   learning_, background_, options.snapshot_log_bytes},
+      environment_{catalog,     *database_,         crashes_,          learning_,
+                   background_, SpacingOf(options), options.monitoring},
       models_(environment_, options.resources.memory_bytes / 4),
       tables_(options.resources.memory_bytes / 10),
       jobs_(
@@ -56,12 +62,16 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
           std::bind_front(RunStoredTraining, std::ref(*this))),
       sweeper_(StartSweeper(*database_, WithTimeForReplicas(options.retention, *database_),
                             [this] {
+                              for (const auto& head : models_.LoadedHeads()) head->SnapshotIfOld();
                               tables_.DropUnused();
                               ReleaseFreeMemory();
                             })),
-      follower_(database_->shared() ? StartFollower(models_) : std::jthread()) {}
+      follower_(database_->shared() ? StartFollower(models_) : std::jthread()),
+      guard_(StartGuard(*this)) {}
 
 App::~App() {
+  guard_ = {};
+  sweeper_ = {};
   follower_ = {};
   jobs_.Drain(0);
   // Once this write is done, so are those before it, and their updates are with `learning_`.
@@ -69,9 +79,7 @@ App::~App() {
   learning_.Stop();
   background_.Stop();
   if (!database_->reachable()) return;  // Each attempt could take seconds, and the logs are whole.
-  for (const std::shared_ptr<ServedModel>& model : models_.Loaded()) {
-    if (auto* live = dynamic_cast<LiveModel*>(model.get())) live->Snapshot().IgnoreError();
-  }
+  for (const auto& head : models_.LoadedHeads()) head->Snapshot().IgnoreError();
 }
 
 }  // namespace learnd

@@ -20,6 +20,7 @@ struct AppOptions {
   uint64_t snapshot_log_bytes = 64 << 20;
   std::string store_url;  // Empty for the store in `data_dir`.
   double lease_seconds = 10;
+  bool monitoring = true;
 
   StoreLocation store() const { return {data_dir, store_url}; }
 };
@@ -60,6 +61,7 @@ class App {
   JobQueue jobs_;
   std::jthread sweeper_;
   std::jthread follower_;
+  std::jthread guard_;
 };
 
 }  // namespace learnd

@@ -142,6 +142,19 @@ absl::Status DataReader::Share() {
 
 int64_t DataReader::temporary_blob() const { return IsTemporary(record_.name) ? record_.blob : 0; }
 
+absl::StatusOr<Lineage> DataReader::Identify() const {
+  std::vector<int64_t> checksums;
+  if (inline_) {
+    checksums = {Checksum(SerializeTable(*inline_))};
+  } else {
+    ASSIGN_OR_RETURN(checksums, app_.database().ReadValue(
+                                    [&](Sql& sql) { return ListChecksums(sql, record_.blob); }));
+  }
+  const bool named = !inline_ && !IsTemporary(record_.name);
+  return Lineage{{{"data", named ? "dataset:" + record_.name : "sent with the call"},
+                  {"data_digest", DigestText(Checksum(JsonList(checksums)))}}};
+}
+
 absl::StatusOr<std::optional<Table>> DataReader::Next() {
   if (record_.name.empty()) return std::exchange(inline_, std::nullopt);
   return Chunk(next_chunk_++);

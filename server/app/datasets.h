@@ -54,6 +54,9 @@ class DataReader {
   // What was stored with the data set about its columns.
   const ColumnUse& use() const { return use_; }
 
+  // Its name, if it has one, and its digest. Call it before Next.
+  absl::StatusOr<Lineage> Identify() const;
+
   // The next rows, or nothing at the end.
   absl::StatusOr<std::optional<Table>> Next();
   // All the rows, instead of Next.

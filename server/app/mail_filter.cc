@@ -59,7 +59,9 @@ absl::StatusOr<Effect> MailFilter::Teach(std::string message, const std::string&
 }
 
 absl::StatusOr<Effect> MailFilter::Send(const Table& row, const std::string& producer) {
-  ASSIGN_OR_RETURN(UpdateSession session, UpdateSession::Open(app_, {model_, producer}));
+  ASSIGN_OR_RETURN(
+      UpdateSession session,
+      UpdateSession::Open(app_, {.model = model_, .producer = producer, .actor = "spamd"}));
   const auto done = std::make_shared<std::promise<absl::StatusOr<Acknowledgement>>>();
   RETURN_IF_ERROR(session.Update(
       session.producer().sequence + 1, "", row,

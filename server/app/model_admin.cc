@@ -5,6 +5,7 @@
 #include "core/learners/trees/import.h"
 #include "server/app/names.h"
 #include "server/app/prediction.h"
+#include "server/storage/blobs.h"
 
 namespace learnd {
 namespace {
@@ -34,8 +35,18 @@ absl::StatusOr<ModelDetails> GetModel(App& app, absl::string_view ref) {
     ASSIGN_OR_RETURN(details.record, FindModel(sql, details.named->name()));
     details.versions = ListVersions(sql, details.record, kMostVersionsShown);
     details.aliases = ListAliases(sql, details.record);
+    for (SplitRecord& split : ListSplits(sql, details.record.id))
+      details.splits.push_back({std::move(split)});
+    const std::string lineage = FindLineage(sql, details.record, details.named->state().version);
+    if (!lineage.empty()) {
+      ASSIGN_OR_RETURN(details.lineage, LoadLineage(lineage));
+    }
     return absl::OkStatus();
   }));
+  for (auto& [split, loaded] : details.splits) {
+    loaded = std::dynamic_pointer_cast<const SplitModel>(
+        app.models().FindLoaded(ModelRef{details.record.name, 0, split.alias}.ToString()));
+  }
   if (details.record.head) {
     ASSIGN_OR_RETURN(const auto bare, LoadModel(app, details.record.name));
     details.live = std::dynamic_pointer_cast<const LiveModel>(bare);
@@ -56,22 +67,43 @@ std::string DescribeModel(const ServedModel& model, ModelState& state) {
   return description.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias) {
+absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias,
+                                    const std::string& actor) {
   ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
   RETURN_IF_ERROR(CheckAlias(alias));
-  ASSIGN_OR_RETURN(const uint32_t version, app.models().Alias(parsed, alias));
-  return ModelState{parsed.name, version};
+  VersionRecord version;
+  const auto edit = [&](Sql& sql, const ModelRecord& model) -> absl::StatusOr<std::string> {
+    ASSIGN_OR_RETURN(version, FindVersion(sql, model, parsed));
+    SetAlias(sql, model, alias, version.number);
+    return absl::StrCat("pointed ", alias, " at version ", version.number);
+  };
+  RETURN_IF_ERROR(app.models().Change(parsed.name, actor, edit));
+  return ModelState{parsed.name, version.number};
 }
 
-absl::Status DeleteModel(App& app, absl::string_view ref) {
+absl::Status DeleteModel(App& app, absl::string_view ref, const std::string& actor) {
   ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
-  return app.models().Delete(parsed);
+  const auto edit = [&](Sql& sql, const ModelRecord& model) -> absl::StatusOr<std::string> {
+    if (parsed.bare()) {
+      DeleteModel(sql, model);
+      return "";  // Its history goes with it.
+    }
+    ASSIGN_OR_RETURN(const VersionRecord version, FindVersion(sql, model, parsed));
+    if (!parsed.alias.empty()) {
+      DeleteAlias(sql, model, parsed.alias);
+      return "deleted the alias " + parsed.alias;
+    }
+    RETURN_IF_ERROR(DeleteVersion(sql, model, version));
+    return absl::StrCat("deleted version ", version.number);
+  };
+  return app.models().Change(parsed.name, actor, edit);
 }
 
 absl::StatusOr<std::unique_ptr<ModelUpload>> ModelUpload::Start(App& app, const std::string& name,
-                                                                LivePolicy live) {
+                                                                LivePolicy live,
+                                                                const std::string& actor) {
   RETURN_IF_ERROR(CheckNewVersion(app, name, live));
-  return std::unique_ptr<ModelUpload>(new ModelUpload(app, name, live));
+  return std::unique_ptr<ModelUpload>(new ModelUpload(app, name, live, actor));
 }
 
 absl::Status ModelUpload::Add(const std::string& chunk) {
@@ -91,8 +123,13 @@ absl::StatusOr<ModelState> ModelUpload::Finish() {
   const absl::Status usable =
       trained.ok() ? app_.catalog().Resolve(trained->recipe).status() : trained.status();
   if (!usable.ok()) return Invalid("cannot import ", Quoted(name_), ": ", usable.message());
-  ASSIGN_OR_RETURN(const uint32_t version, app_.models().Add({name_, *trained, 0, "imported",
-                                                              live_ == LivePolicy::kReplace}));
+  ASSIGN_OR_RETURN(const uint32_t version,
+                   app_.models().Add({.name = name_,
+                                      .trained = *trained,
+                                      .origin = "imported",
+                                      .replace_live = live_ == LivePolicy::kReplace,
+                                      .lineage = {{{"file_digest", DigestText(Checksum(bytes_))}}},
+                                      .actor = actor_}));
   return ModelState{name_, version};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/app/app.h"
+#include "server/models/split_model.h"
 
 // The use cases that look after stored models. All may wait for the disk. A `ref` is "name",
 // "name@3" or "name@alias".
@@ -16,6 +17,12 @@ struct ModelDetails {
   std::vector<VersionRecord> versions;
   std::map<std::string, uint32_t> aliases;
   std::shared_ptr<const LiveModel> live;  // Null if the record has no head.
+  std::optional<Lineage> lineage;         // If a version is named.
+  struct Split {
+    SplitRecord record;
+    std::shared_ptr<const SplitModel> loaded;  // Null unless this server has had its traffic.
+  };
+  std::vector<Split> splits;
 };
 absl::StatusOr<ModelDetails> GetModel(App& app, absl::string_view ref);
 
@@ -25,24 +32,28 @@ absl::StatusOr<std::vector<ModelSummary>> ListModels(App& app, const std::string
 // The model's description as JSON text.
 std::string DescribeModel(const ServedModel& model, ModelState& state);
 
-absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias);
-absl::Status DeleteModel(App& app, absl::string_view ref);
+absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::string& alias,
+                                    const std::string& actor);
+// Deletes what `ref` names: everything under a bare name, a version, or only an alias.
+absl::Status DeleteModel(App& app, absl::string_view ref, const std::string& actor);
 
 // Adds a file that ReadModelFile reads as a new version, chunk by chunk. Not thread-safe.
 class ModelUpload {
  public:
   static absl::StatusOr<std::unique_ptr<ModelUpload>> Start(App& app, const std::string& name,
-                                                            LivePolicy live);
+                                                            LivePolicy live,
+                                                            const std::string& actor);
   absl::Status Add(const std::string& chunk);
   absl::StatusOr<ModelState> Finish();
 
  private:
-  ModelUpload(App& app, std::string name, LivePolicy live)
-      : app_(app), name_(std::move(name)), live_(live) {}
+  ModelUpload(App& app, std::string name, LivePolicy live, std::string actor)
+      : app_(app), name_(std::move(name)), live_(live), actor_(std::move(actor)) {}
 
   App& app_;
   const std::string name_;
   const LivePolicy live_;
+  const std::string actor_;
   std::string bytes_;
 };
 

@@ -44,6 +44,12 @@ absl::StatusOr<ModelRef> ParseModelRef(absl::string_view text) {
   return ref;
 }
 
+absl::Status CheckBareName(absl::string_view text) {
+  ASSIGN_OR_RETURN(const ModelRef ref, ParseModelRef(text));
+  if (ref.bare()) return absl::OkStatus();
+  return Invalid("a version never changes; use the bare name ", Quoted(ref.name));
+}
+
 absl::Status AboutModel(absl::string_view model, const absl::Status& status) {
   if (status.ok()) return status;
   const std::string subject = "model " + Quoted(model);

@@ -12,6 +12,8 @@ absl::Status CheckName(absl::string_view kind, absl::string_view name);
 absl::Status CheckAlias(absl::string_view alias);
 
 absl::StatusOr<ModelRef> ParseModelRef(absl::string_view text);
+// For what is done to a live head.
+absl::Status CheckBareName(absl::string_view text);
 
 // `status` with the model's name before its message.
 absl::Status AboutModel(absl::string_view model, const absl::Status& status);

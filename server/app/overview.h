@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/app/app.h"
+#include "server/runtime/version.h"
 
 // How the server as a whole stands.
 
@@ -16,8 +17,6 @@ struct Overview {
   uint64_t datasets = 0;
   JobQueue::Counts jobs;
 };
-
-absl::string_view BuildVersion();
 
 absl::StatusOr<Overview> GetOverview(App& app);
 

@@ -2,9 +2,10 @@
 
 #include <random>
 
-#include "core/data/convert.h"
-#include "core/data/groups.h"
+#include "core/data/prediction_id.h"
+#include "server/app/kept_rows.h"
 #include "server/app/names.h"
+#include "server/models/split_model.h"
 
 namespace learnd {
 namespace {
@@ -55,70 +56,12 @@ absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, Predict
   return output;
 }
 
-// The request's roles override the data set's, which override the model's. Of those, the weight
-// does not carry over, nor an optional role whose column `rows` lacks.
-absl::StatusOr<Settings> ChooseRoles(const Signature& signature, const ColumnUse& stored,
-                                     Settings given, const Table& rows) {
-  Settings roles;
-  for (const Task::Role& role : signature.task->roles) {
-    const auto own = signature.roles.find(role.name);
-    if (own != signature.roles.end() && role.name != kWeightRole &&
-        (role.required || rows.Find(own->second.name) != nullptr)) {
-      roles[role.name] = own->second.name;
-    }
-    if (stored.roles.contains(role.name)) roles[role.name] = stored.roles.at(role.name);
-    if (auto named = given.extract(role.name)) roles[role.name] = named.mapped();
-  }
-  if (!given.empty()) {
-    return Invalid(signature.task->name, " has no role ", Quoted(given.begin()->first));
-  }
-  return roles;
-}
+struct Answer : Prediction {
+  uint64_t unseen_categories = 0;
+};
 
-absl::StatusOr<Metrics> Score(const Model& model, DataReader& reader,
-                              const EvaluationRequest& request,
-                              absl::FunctionRef<bool()> cancelled) {
-  const Task& task = *model.signature().task;
-  if (task.make_scorer == nullptr) return Invalid("a ", task.name, " has no metrics");
-  if (reader.record().rows == 0) return Invalid("the data has no rows");
-  Dataset truth;
-  const std::unique_ptr<Scorer> scorer =
-      task.make_scorer({.positive_label = request.positive_label});
-  GroupCutter cutter(GroupColumn(model.signature().roles));
-  for (size_t done = 0;;) {
-    ASSIGN_OR_RETURN(const std::optional<Table> chunk, reader.Next());
-    if (chunk) {
-      ASSIGN_OR_RETURN(truth.use.roles,
-                       ChooseRoles(model.signature(), reader.use(), request.roles, *chunk));
-      for (const auto& [role, name] : truth.use.roles) {
-        if (chunk->Find(name) == nullptr) return AbsentColumnError(*chunk, name);
-      }
-    }
-    ASSIGN_OR_RETURN(const auto pieces, chunk ? cutter.Add(*chunk, kSliceRows) : cutter.Finish());
-    for (const Table& piece : pieces) {
-      if (cancelled()) return absl::CancelledError("the call was cancelled");
-      if (piece.rows() == 0) continue;
-      truth.table = piece;
-      PredictContext context{.for_scoring = true};
-      const absl::StatusOr<Table> output = model.Predict(truth.table, context);
-      const absl::Status status = output.ok() ? scorer->Add(*output, truth) : output.status();
-      RETURN_IF_ERROR(done == 0 ? status : WithContext(absl::StrCat("after row ", done), status));
-      done += truth.table.rows();
-    }
-    if (!chunk) return scorer->Result();
-  }
-}
-
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref,
-                                                       uint64_t min_position) {
-  ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
-  return app.models().Load(parsed, min_position);
-}
-
-absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
-                                   const PredictOptions& options) {
+absl::StatusOr<Answer> AnswerOf(const ServedModel& model, const Table& rows,
+                                const PredictOptions& options) {
   thread_local std::mt19937_64 entropy(std::random_device{}());
   PredictContext context{.interval = options.interval,
                          .explain = options.explain,
@@ -131,26 +74,69 @@ absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Tab
     const absl::Status position = CheckPosition(state, options.min_position);
     output = position.ok() ? PredictWith(current, rows, context) : position;
   });
-  RETURN_IF_ERROR(AboutModel(model.name(), output.status()));
-  app.telemetry().Predicted(rows.rows(), context.unseen_categories);
-  return Prediction{std::move(answered), *std::move(output)};
+  RETURN_IF_ERROR(output.status());
+  return Answer{{std::move(answered), *std::move(output)}, context.unseen_categories};
 }
 
-absl::StatusOr<Evaluation> Evaluate(App& app, EvaluationRequest request,
-                                    absl::FunctionRef<bool()> cancelled) {
-  ASSIGN_OR_RETURN(const auto reader, DataReader::Open(app, std::move(request.data)));
-  ASSIGN_OR_RETURN(std::shared_ptr<ServedModel> served, LoadModel(app, request.model));
-  if (ModelState state = served->state(); state.version == 0) {
-    // On a copy, so that the live head goes on learning.
-    ASSIGN_OR_RETURN(TrainedModel copy, DecodeModel(served->Export(state), app.catalog()));
-    served = std::make_shared<ServedModel>(state, std::move(copy));
+absl::StatusOr<Answer> AnswerOf(const SplitModel::Side& side, const Table& rows,
+                                const PredictOptions& options) {
+  const Stopwatch stopwatch;
+  absl::StatusOr<Answer> answer = AnswerOf(*side.model, rows, options);
+  side.seconds += stopwatch.Seconds();
+  ++side.calls;
+  side.rows += answer.ok() ? rows.rows() : 0;
+  side.failures += answer.ok() ? 0 : 1;
+  return answer;
+}
+
+// The incumbent answers for a candidate that fails. If both answer, `kept` gets the two.
+absl::StatusOr<Answer> AnswerOf(const SplitModel& split, const Table& rows,
+                                const PredictOptions& options, KeptRows& kept) {
+  if (!split.TakeTurn()) return AnswerOf(split.incumbent(), rows, options);
+  const absl::StatusOr<Answer> candidate = AnswerOf(split.candidate(), rows, options);
+  const bool serves_candidate = candidate.ok() && !split.record().shadow;
+  if (serves_candidate && !options.keep) return candidate;
+  const absl::StatusOr<Answer> incumbent = AnswerOf(split.incumbent(), rows, options);
+  if (candidate.ok() && incumbent.ok()) {
+    kept.answers = {{incumbent->state.version, incumbent->table},
+                    {candidate->state.version, candidate->table}};
+    kept.served = serves_candidate ? 1 : 0;
   }
-  absl::StatusOr<Metrics> metrics;
-  served->Read([&](const Model& model, const ModelState&) {
-    metrics = Score(model, *reader, request, cancelled);
-  });
-  RETURN_IF_ERROR(AboutModel(served->name(), metrics.status()));
-  return Evaluation{served->state(), *std::move(metrics)};
+  return serves_candidate ? candidate : incumbent;
+}
+
+absl::Status KeepAndAddIds(App& app, KeptRows kept, Prediction& prediction) {
+  if (kept.answers.empty()) kept.answers = {{prediction.state.version, prediction.table}};
+  std::vector columns(prediction.table.columns().begin(), prediction.table.columns().end());
+  ASSIGN_OR_RETURN(columns.emplace_back(kPredictionIdColumn).column,
+                   Keep(app, prediction.state.name, kept));
+  ASSIGN_OR_RETURN(prediction.table, Table::Checked(std::move(columns)));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref,
+                                                       uint64_t min_position) {
+  ASSIGN_OR_RETURN(const ModelRef parsed, ParseModelRef(ref));
+  return app.models().Load(parsed, min_position);
+}
+
+absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
+                                   const PredictOptions& options) {
+  KeptRows kept;
+  const std::shared_ptr<const ServedModel> stand_in = model.StandIn();
+  absl::StatusOr<Answer> answer = model.split() != nullptr
+                                      ? AnswerOf(*model.split(), rows, options, kept)
+                                      : AnswerOf(stand_in ? *stand_in : model, rows, options);
+  RETURN_IF_ERROR(AboutModel(model.name(), answer.status()));
+  if (options.keep) {
+    kept.inputs = rows;
+    RETURN_IF_ERROR(AboutModel(model.name(), KeepAndAddIds(app, std::move(kept), *answer)));
+  }
+  app.telemetry().Predicted(rows.rows(), answer->unseen_categories);
+  if (app.options().monitoring) model.monitor().inputs.Add(rows, answer->unseen_categories);
+  return Prediction{std::move(answer->state), std::move(answer->table)};
 }
 
 }  // namespace learnd

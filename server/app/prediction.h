@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/app/datasets.h"
+#include "server/app/app.h"
 
 namespace learnd {
 
@@ -9,6 +9,7 @@ struct PredictOptions {
   double interval = 0;
   bool explain = false;
   uint32_t top = 0;
+  bool keep = false;  // Store the rows for late labels, and add their ids.
 };
 
 struct Prediction {
@@ -20,24 +21,8 @@ struct Prediction {
 absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_view ref,
                                                        uint64_t min_position = 0);
 
-// Never waits for the disk.
+// Follows a guard or a split of traffic. Waits for the disk only to keep the rows.
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
                                    const PredictOptions& options);
-
-struct EvaluationRequest {
-  std::string model;
-  DataSource data;
-  std::map<std::string, std::string> roles;
-  std::string positive_label;
-};
-
-struct Evaluation {
-  ModelState state;
-  Metrics metrics;
-};
-
-// Scores every row with one state of the model. `cancelled` is asked between slices of rows.
-absl::StatusOr<Evaluation> Evaluate(App& app, EvaluationRequest request,
-                                    absl::FunctionRef<bool()> cancelled);
 
 }  // namespace learnd

@@ -1,6 +1,7 @@
 #include "server/app/training.h"
 
 #include "core/catalog.h"
+#include "core/data/groups.h"
 #include "proto/table_bytes.h"
 #include "server/app/model_admin.h"
 #include "server/app/names.h"
@@ -15,10 +16,30 @@ ColumnUse Overridden(ColumnUse stored, const ColumnUse& given) {
   return stored;
 }
 
+// On a few of the training rows, since some models take longer to predict than to fit.
+void AddTrainingScores(const Model& model, const Dataset& data, Lineage& lineage) {
+  const auto make_scorer = model.signature().task->make_scorer;
+  if (make_scorer == nullptr) return;
+  std::vector<uint32_t> rows(std::min<size_t>(data.table.rows(), 300));
+  const bool grouped = !GroupColumn(model.signature().roles).empty();
+  for (size_t i = 0; i < rows.size(); ++i)
+    rows[i] = grouped ? i : i * data.table.rows() / rows.size();
+  const Dataset sample{data.table.Select(std::move(rows)), data.use};
+  PredictContext context{.for_scoring = true};
+  const absl::StatusOr<Table> output = model.Predict(sample.table, context);
+  const std::unique_ptr<Scorer> scorer = make_scorer({});
+  if (!output.ok() || !scorer->Add(*output, sample).ok()) return;
+  const absl::StatusOr<Metrics> metrics = scorer->Result();
+  if (!metrics.ok()) return;
+  lineage.metrics = metrics->values;
+  lineage.facts["scored_on"] = absl::StrCat(metrics->rows, " of its training rows");
+}
+
 absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
                    JobContext& context, JobRecord& job) {
   RETURN_IF_ERROR(context.ReserveMemory(reader.record().bytes));
   Dataset data{.use = Overridden(reader.use(), request.columns)};
+  ASSIGN_OR_RETURN(Lineage lineage, reader.Identify());
   ASSIGN_OR_RETURN(data.table, reader.ReadAll(context));
 
   Recipe recipe = request.recipe;
@@ -37,6 +58,7 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
   const TrainedModel trained = WithResolvedRecipe(std::move(recipe), std::move(fit.model));
   job.task = trained.model->signature().task->name;
   job.rows = fit.rows;
+  AddTrainingScores(*trained.model, data, lineage);
   job.notes.insert(job.notes.begin(), fit.notes.begin(), fit.notes.end());
   const auto end_job = [&](Sql& sql, uint32_t version) -> absl::Status {
     job.version = version;
@@ -47,8 +69,9 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
     }
     return context.Succeed(sql, job);
   };
-  const absl::StatusOr<uint32_t> version = app.models().Add(
-      {request.model, trained, fit.rows, "trained", request.live == LivePolicy::kReplace, end_job});
+  const absl::StatusOr<uint32_t> version =
+      app.models().Add({request.model, trained, fit.rows, "trained",
+                        request.live == LivePolicy::kReplace, end_job, lineage, request.actor});
   job.version = version.value_or(0);
   return version.status();
 }
@@ -61,6 +84,7 @@ std::string SaveRequest(const TrainingRequest& request, const DatasetRecord& dat
   SaveRecipe(request.recipe, state.Child("recipe"));
   state.Text("columns", SerializeColumnUse(request.columns));
   state.Scalar("live", static_cast<uint8_t>(request.live));
+  state.Text("actor", request.actor);
   state.Text("data_name", data.name);
   state.Text("data_columns", data.column_use);
   state.Scalar<uint64_t>("data_blob", data.blob);
@@ -77,6 +101,7 @@ absl::Status LoadRequest(absl::string_view bytes, TrainingRequest& request, Data
   ASSIGN_OR_RETURN(request.columns, ParseColumnUse(columns));
   ASSIGN_OR_RETURN(const uint8_t live, state.Scalar<uint8_t>("live"));
   request.live = static_cast<LivePolicy>(live);
+  ASSIGN_OR_RETURN(request.actor, state.Text("actor"));
   ASSIGN_OR_RETURN(data.name, state.Text("data_name"));
   ASSIGN_OR_RETURN(data.column_use, state.Text("data_columns"));
   ASSIGN_OR_RETURN(data.blob, state.Scalar<uint64_t>("data_blob"));

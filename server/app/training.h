@@ -10,6 +10,7 @@ struct TrainingRequest {
   DataSource data;
   ColumnUse columns;
   LivePolicy live = LivePolicy::kUnspecified;
+  std::string actor;
 };
 
 // Checks what can be checked at once, queues a job and returns its id.

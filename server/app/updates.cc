@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/catalog.h"
+#include "server/app/late_labels.h"
 #include "server/app/names.h"
 #include "server/app/training.h"
 
@@ -106,32 +107,43 @@ absl::Status PrepareHead(const Catalog& catalog, const OpenRequest& request,
 
 }  // namespace
 
+absl::Status UpdateSession::OpenHead(const OpenRequest& request) {
+  const auto make = [&](std::optional<TrainedModel>& trained) {
+    return PrepareHead(app_->catalog(), request, trained, notes_);
+  };
+  ASSIGN_OR_RETURN(const std::shared_ptr<LiveModel> live,
+                   app_->models().OpenLive(request.model, request.actor, make));
+  model_ = live;
+  live_ = live.get();
+  RETURN_IF_ERROR(live->Health());
+  RETURN_IF_ERROR(CheckAgrees(app_->catalog(), request, live->recipe(), live->signature()));
+  // A broken connection may have left batches of this producer on their way.
+  live->Settle();
+  return absl::OkStatus();
+}
+
 absl::StatusOr<UpdateSession> UpdateSession::Open(App& app, const OpenRequest& request) {
-  ASSIGN_OR_RETURN(const ModelRef ref, ParseModelRef(request.model));
-  if (!ref.bare()) {
-    return Invalid("a version never changes; stream to the bare name ", Quoted(ref.name));
-  }
+  RETURN_IF_ERROR(CheckBareName(request.model));
   if (request.producer.empty() || request.producer.size() > kLongestProducer) {
     return Invalid("a stream needs a producer id of 1 to ", kLongestProducer, " bytes");
   }
   UpdateSession session(app);
-  auto live = app.models().OpenLive(ref.name, [&](std::optional<TrainedModel>& trained) {
-    return PrepareHead(app.catalog(), request, trained, session.notes_);
-  });
-  RETURN_IF_ERROR(AboutModel(ref.name, live.status()));
-  session.model_ = *std::move(live);
-  const LiveModel& model = *session.model_;
-  RETURN_IF_ERROR(AboutModel(ref.name, model.Health()));
-  RETURN_IF_ERROR(
-      AboutModel(ref.name, CheckAgrees(app.catalog(), request, model.recipe(), model.signature())));
-
+  if (request.late_labels) {
+    ASSIGN_OR_RETURN(session.model_, app.models().Load({request.model}));
+    session.roles_ = request.columns.roles;
+    if (session.model_->state().version != 0)
+      session.notes_.push_back("The model has no live head, so labels are scored but not learned.");
+  } else {
+    RETURN_IF_ERROR(AboutModel(request.model, session.OpenHead(request)));
+  }
+  session.actor_ = request.actor;
   session.producer_name_ = request.producer;
-  // A broken connection may have left batches of this producer on their way.
-  session.model_->Settle();
-  ASSIGN_OR_RETURN(session.producer_, app.database().ReadValue([&](Sql& sql) {
-    return FindProducer(sql, model.model_id(), request.producer);
+  RETURN_IF_ERROR(app.database().Read([&](Sql& sql) -> absl::Status {
+    ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, request.model));
+    session.producer_ = FindProducer(sql, model.id, request.producer);
+    return absl::OkStatus();
   }));
-  if (const auto make_scorer = model.signature().task->make_scorer) {
+  if (const auto make_scorer = session.model_->signature().task->make_scorer) {
     session.stream_->scorer = make_scorer({.streaming = true});
   }
   return session;
@@ -154,8 +166,17 @@ absl::Status UpdateSession::Update(uint64_t sequence, const std::string& cursor,
         Acknowledgement{sequence, count, *std::move(outcome),
                         stream->scorer ? stream->scorer->Result().value_or(Metrics()) : Metrics()});
   };
-  return AboutModel(model_->name(), model_->Update({producer_name_, sequence, cursor}, rows,
-                                                   stream_, std::move(acknowledge)));
+  LogBatch batch{
+      .producer = producer_name_, .sequence = sequence, .cursor = cursor, .actor = actor_};
+  if (live_ != nullptr)
+    return AboutModel(model_->name(),
+                      live_->Update(std::move(batch), rows, stream_, std::move(acknowledge)));
+  if (stream_->failed) return absl::AbortedError("an earlier batch failed");
+  absl::StatusOr<UpdateOutcome> outcome = ApplyLateLabels(
+      *app_, {model_->name(), std::move(batch), rows, roles_}, stream_->scorer.get());
+  stream_->failed = !outcome.ok();
+  acknowledge(std::move(outcome));
+  return absl::OkStatus();
 }
 
 }  // namespace learnd

@@ -10,6 +10,8 @@ struct OpenRequest {
   Recipe recipe;
   ColumnUse columns;
   Table sample;
+  bool late_labels = false;  // Batches hold the labels of kept predictions.
+  std::string actor;
 };
 
 struct Acknowledgement {
@@ -19,27 +21,34 @@ struct Acknowledgement {
   Metrics metrics;  // Of every row that the session has had learned.
 };
 
-// One producer's connection to a live head. Calls must not overlap.
+// One producer's connection to a live head, or with late labels, to any model. Calls must not
+// overlap.
 class UpdateSession {
  public:
   // Creates the head if need be, from the latest version or else from the request. If there is a
   // model already, what the request sets must agree with it. May wait for the disk.
   static absl::StatusOr<UpdateSession> Open(App& app, const OpenRequest& request);
 
-  const LiveModel& model() const { return *model_; }
+  const ServedModel& model() const { return *model_; }
+  bool late_labels() const { return live_ == nullptr; }
   // As it stood at Open.
   const ProducerRecord& producer() const { return producer_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
-  // As LiveModel::Update. Never waits for the disk, and `rows` is not used after it returns.
+  // As LiveModel::Update. Waits for the disk only with late labels, and `rows` is not used after it
+  // returns.
   absl::Status Update(uint64_t sequence, const std::string& cursor, const Table& rows,
                       std::function<void(absl::StatusOr<Acknowledgement>)> done);
 
  private:
   explicit UpdateSession(App& app) : app_(&app) {}
+  absl::Status OpenHead(const OpenRequest& request);
 
   App* app_;
-  std::shared_ptr<LiveModel> model_;
+  std::shared_ptr<ServedModel> model_;
+  LiveModel* live_ = nullptr;
+  Settings roles_;
+  std::string actor_;
   std::string producer_name_;
   ProducerRecord producer_;
   std::vector<std::string> notes_;

@@ -15,7 +15,6 @@ namespace {
 constexpr double kSliceSeconds = 200e-6;
 constexpr int kCrashesBeforeQuarantine = 3;
 constexpr uint64_t kRecordsBetweenSnapshots = 50000;
-constexpr size_t kQualityWindowRows = 10000;
 
 // Whether a failure to replay would happen again.
 bool IsLasting(const absl::Status& failure) {
@@ -23,6 +22,22 @@ bool IsLasting(const absl::Status& failure) {
 }
 
 }  // namespace
+
+absl::StatusOr<TrainedModel> ReadStoredModel(const ModelEnvironment& environment, int64_t blob) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadBlob(environment.database, blob));
+  return DecodeModel(bytes, environment.catalog);
+}
+
+absl::StatusOr<Table> FeaturesOf(const LogRecord& record) {
+  ASSIGN_OR_RETURN(Table features, ParseTable(record.features));
+  if (features.rows() == record.rows && record.rows > 0) return features;
+  return absl::DataLossError("a log record has the wrong number of rows");
+}
+
+size_t CountLearned(size_t rows, const UpdateResult& result) {
+  return rows - result.refused.size() -
+         std::ranges::count_if(result.feedback, &Feedback::redundant);
+}
 
 struct LiveModel::Pending {
   LogBatch batch;
@@ -39,9 +54,11 @@ LiveModel::LiveModel(const ModelEnvironment& environment, const ModelRecord& rec
       environment_(environment),
       record_(record),
       rows_learned_(snapshot.rows_learned),
+      epoch_(snapshot.epoch),
       log_bytes_(snapshot.log_bytes),
       log_bytes_at_snapshot_(snapshot.log_bytes),
-      snapshot_position_(snapshot.position) {}
+      snapshot_position_(snapshot.position),
+      snapshot_time_(snapshot.created) {}
 
 absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::FromSnapshot(
     const ModelEnvironment& environment, const ModelRecord& record) {
@@ -50,9 +67,9 @@ absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::FromSnapshot(
   }));
   if (snapshots.empty()) return absl::AbortedError("its live head was replaced or deleted");
   for (const SnapshotRecord& snapshot : snapshots) {
-    const absl::StatusOr<std::string> bytes = ReadBlob(environment.database, snapshot.blob);
-    absl::StatusOr<TrainedModel> trained =
-        bytes.ok() ? DecodeModel(*bytes, environment.catalog) : bytes.status();
+    // One from before a rollback would bring back what that took out.
+    if (snapshot.epoch != snapshots.front().epoch) break;
+    absl::StatusOr<TrainedModel> trained = ReadStoredModel(environment, snapshot.blob);
     if (trained.ok()) {
       std::unique_ptr<LiveModel> model(
           new LiveModel(environment, record, snapshot, *std::move(trained)));
@@ -63,14 +80,17 @@ absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::FromSnapshot(
     LogWarning(absl::StrCat("model ", record.name, ": the snapshot at position ", snapshot.position,
                             " is damaged; trying an earlier one"));
   }
-  return absl::DataLossError("every snapshot of its live head is damaged");
+  return absl::DataLossError(
+      "every snapshot of its live head since its last rollback, if any, is damaged");
 }
 
 absl::StatusOr<std::unique_ptr<LiveModel>> LiveModel::Load(const ModelEnvironment& environment,
                                                            const ModelRecord& record) {
   ASSIGN_OR_RETURN(std::unique_ptr<LiveModel> model, FromSnapshot(environment, record));
   absl::Status replayed = absl::DataLossError("replaying its log keeps crashing the server");
-  if (environment.crashes.CrashesOf(record.head->id) < kCrashesBeforeQuarantine) {
+  // What crashed may be in the log that a rollback has left behind.
+  if (environment.crashes.CrashesOf(record.head->id) < kCrashesBeforeQuarantine ||
+      model->epoch_ == record.position) {
     const std::lock_guard lock(model->apply_mutex_);
     replayed = model->ReplayUpTo(record.position);
   }
@@ -88,7 +108,13 @@ void LiveModel::Read(Reader read) const {
 }
 
 std::string LiveModel::Export(ModelState& state) const {
+  uint64_t rows_learned = 0;
+  return Export(state, rows_learned);
+}
+
+std::string LiveModel::Export(ModelState& state, uint64_t& rows_learned) const {
   const std::lock_guard lock(apply_mutex_);
+  rows_learned = rows_learned_;
   return ServedModel::Export(state);
 }
 
@@ -98,6 +124,8 @@ absl::Status LiveModel::Update(LogBatch batch, const Table& rows,
   std::shared_lock extracting(exchange_mutex_);
   ASSIGN_OR_RETURN(Table features, online().Extract(rows));
   extracting.unlock();
+  // Rows that come with late labels were seen when they were predicted.
+  if (environment_.monitoring && !batch.also) monitor().inputs.Add(rows, std::nullopt);
   batch.rows = features.rows();
   batch.features = SerializeTable(features);
   batch.checksum = Checksum(batch.features);
@@ -189,7 +217,7 @@ absl::StatusOr<UpdateOutcome> LiveModel::Apply(const Pending& pending) {
   const uint64_t tail_bytes = log_bytes_ - std::min(log_bytes_, log_bytes_at_snapshot_);
   const bool due =
       records_since_snapshot_ >= kRecordsBetweenSnapshots ||
-      (tail_bytes >= environment_.snapshot_log_bytes && tail_bytes >= 8 * online().MemoryBytes());
+      (tail_bytes >= environment_.snapshots.log_bytes && tail_bytes >= 8 * online().MemoryBytes());
   if (due && !std::exchange(snapshot_posted_, true)) {
     const auto snapshot = std::bind_front(&LiveModel::SnapshotIfFirst, shared_from_this(),
                                           log_bytes_at_snapshot_, log_bytes_);
@@ -200,12 +228,16 @@ absl::StatusOr<UpdateOutcome> LiveModel::Apply(const Pending& pending) {
 }
 
 absl::Status LiveModel::ReplayUpTo(uint64_t position) {
-  const auto learn = [this](absl::string_view bytes, uint64_t rows) -> absl::Status {
-    ASSIGN_OR_RETURN(const Table features, ParseTable(bytes));
-    if (features.rows() != rows || rows == 0) {
-      return absl::DataLossError("a log record has the wrong number of rows");
+  const auto learn = [this](const LogRecord& record) -> absl::Status {
+    if (!record.is_rollback()) {
+      ASSIGN_OR_RETURN(const Table features, FeaturesOf(record));
+      return Learn(features, record.features.size(), nullptr).status();
     }
-    return Learn(features, bytes.size(), nullptr).status();
+    // As when the log is gone, the way on is from the latest snapshot.
+    if (record.position >= epoch_) return absl::OutOfRangeError("it has been rolled back");
+    const std::lock_guard lock(state_mutex_);
+    ++state_.position;
+    return absl::OkStatus();
   };
   while (state_.position < position) {
     RETURN_IF_ERROR(environment_.database.Read(
@@ -240,7 +272,8 @@ absl::Status LiveModel::AdoptSnapshot(bool may_skip) {
   if (absl::IsNotFound(loaded.status())) return absl::UnavailableError("a snapshot was replaced");
   RETURN_IF_ERROR(loaded.status());
   LiveModel& rebuilt = **loaded;
-  if (rebuilt.state_.position > state_.position && !may_skip) return absl::OkStatus();
+  if (!may_skip && (rebuilt.state_.position > state_.position || rebuilt.epoch_ != epoch_))
+    return absl::OkStatus();
   RETURN_IF_ERROR(rebuilt.ReplayUpTo(state_.position));
   const std::lock_guard no_extraction(exchange_mutex_);
   const std::lock_guard no_readers(state_mutex_);
@@ -248,6 +281,7 @@ absl::Status LiveModel::AdoptSnapshot(bool may_skip) {
   state_.position = rebuilt.state_.position;
   rows_learned_ = rebuilt.rows_learned();
   log_bytes_ = rebuilt.log_bytes_;
+  if (epoch_.exchange(rebuilt.epoch_) != rebuilt.epoch_) monitor().learned.Clear();
   snapshot_position_ = std::max(rebuilt.snapshot_position_.load(), rebuilt.damaged_snapshot_);
   return absl::OkStatus();
 }
@@ -308,8 +342,7 @@ absl::StatusOr<UpdateOutcome> LiveModel::Learn(const Table& features, size_t byt
     ASSIGN_OR_RETURN(UpdateResult result, online().Update(slice));
     const double seconds = stopwatch.Seconds();
     state_.position += slice.rows();
-    rows_learned_ += slice.rows() - result.refused.size() -
-                     std::ranges::count_if(result.feedback, &Feedback::redundant);
+    rows_learned_ += CountLearned(slice.rows(), result);
     lock.unlock();
 
     // The size of a slice changes how long readers wait, and never the model.
@@ -323,7 +356,11 @@ absl::StatusOr<UpdateOutcome> LiveModel::Learn(const Table& features, size_t byt
     outcome.feedback.insert(outcome.feedback.end(), result.feedback.begin(), result.feedback.end());
     if (result.predictions.rows() > 0) {
       if (scorer != nullptr) RETURN_IF_ERROR(scorer->Add(result.predictions, result.truth));
-      TrackQuality(result);
+      if (environment_.monitoring &&
+          monitor().learned.Add(result.predictions, result.truth, state_.position - slice.rows()) &&
+          Collapse()) {
+        environment_.collapse_noticed = true;
+      }
     }
     begin += slice.rows();
   }
@@ -333,24 +370,42 @@ absl::StatusOr<UpdateOutcome> LiveModel::Learn(const Table& features, size_t byt
   return outcome;
 }
 
-void LiveModel::TrackQuality(const UpdateResult& result) {
-  const auto make_scorer = signature().task->make_scorer;
-  if (make_scorer == nullptr) return;
-  const std::lock_guard lock(mutex_);
-  if (window_ == nullptr) window_ = make_scorer({.streaming = true});
-  window_->Add(result.predictions, result.truth).IgnoreError();
-  window_rows_ += result.predictions.rows();
-  if (window_rows_ >= kQualityWindowRows) {
-    last_window_ = std::move(window_);
-    window_rows_ = 0;
-  }
+Lineage LiveModel::LineageAt(uint64_t position) const {
+  const Metrics metrics = monitor().learned.Read().metrics;
+  Lineage lineage{{{"data", absl::StrCat("the live head's log up to position ", position)}},
+                  metrics.values};
+  if (metrics.rows > 0)
+    lineage.facts["scored_on"] =
+        absl::StrCat(metrics.rows, " recent rows, before each was learned");
+  return lineage;
 }
 
-Metrics LiveModel::RecentMetrics() const {
+GuardRecord LiveModel::guard() const {
   const std::lock_guard lock(mutex_);
-  const bool too_few = last_window_ != nullptr && window_rows_ < kQualityWindowRows / 10;
-  const Scorer* scorer = too_few ? last_window_.get() : window_.get();
-  return scorer == nullptr ? Metrics() : scorer->Result().value_or(Metrics());
+  return guard_;
+}
+
+void LiveModel::SetGuard(const GuardRecord& guard, std::shared_ptr<const ServedModel> stand_in) {
+  {
+    const std::lock_guard lock(mutex_);
+    guard_ = guard;
+    stand_in_.swap(stand_in);
+    has_stand_in_ = stand_in_ != nullptr;
+  }
+  if (Collapse()) environment_.collapse_noticed = true;
+}
+
+std::shared_ptr<const ServedModel> LiveModel::StandIn() const {
+  if (!has_stand_in_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return stand_in_;
+}
+
+std::optional<LossRise> LiveModel::Collapse() const {
+  const auto [factor, from, stand_in] = guard();
+  if (factor == 0 || stand_in != 0) return std::nullopt;
+  const std::optional<LossRise> rise = monitor().learned.rise();
+  return rise && rise->noticed > from && rise->after >= factor * rise->before ? rise : std::nullopt;
 }
 
 void LiveModel::Settle() {
@@ -374,6 +429,13 @@ void LiveModel::SnapshotIfFirst(uint64_t last_known, uint64_t log_bytes) {
   records_since_snapshot_ = 0;
 }
 
+void LiveModel::SnapshotIfOld() {
+  const int64_t now = UnixMicros();
+  if (static_cast<double>(now - snapshot_time_) < environment_.snapshots.seconds * 1e6) return;
+  snapshot_time_ = now;
+  environment_.background.Post([self = shared_from_this()] { self->Snapshot().IgnoreError(); });
+}
+
 absl::Status LiveModel::Snapshot() {
   const std::lock_guard one_at_a_time(snapshot_mutex_);
   if (state().position == snapshot_position_ || !Health().ok()) return absl::OkStatus();
@@ -381,10 +443,12 @@ absl::Status LiveModel::Snapshot() {
                                           [&](Sql& sql) { return ListSnapshots(sql, head_id()); }));
   std::unique_lock lock(apply_mutex_);
   if (stored.empty() || !Health().ok() ||
-      (stored[0].position >= state_.position && stored[0].position != damaged_snapshot_)) {
+      (stored[0].order() >= std::pair(epoch_.load(), state_.position) &&
+       stored[0].position != damaged_snapshot_)) {
     return absl::OkStatus();
   }
-  SnapshotRecord snapshot{state_.position, 0, rows_learned_, log_bytes_, kernels::CpuLevel()};
+  SnapshotRecord snapshot{state_.position,     0,     rows_learned_, log_bytes_,
+                          kernels::CpuLevel(), epoch_};
   const std::string bytes = Encode(trained_);
   log_bytes_at_snapshot_ = log_bytes_;
   records_since_snapshot_ = 0;
@@ -394,10 +458,11 @@ absl::Status LiveModel::Snapshot() {
   const absl::Status status =
       !blob.ok() ? blob.status() : environment_.database.Write([&](Sql& sql) {
         snapshot.blob = (*blob)->Keep(sql);
-        return AddSnapshot(sql, head_id(), snapshot, environment_.snapshot_log_bytes);
+        return AddSnapshot(sql, head_id(), snapshot, environment_.snapshots);
       });
   if (status.ok()) {
     snapshot_position_ = snapshot.position;
+    snapshot_time_ = UnixMicros();
   } else if (!absl::IsAborted(status)) {
     LogWarning(
         absl::StrCat("model ", name(), ": no snapshot, so its log stays: ", status.message()));
@@ -412,9 +477,9 @@ absl::Status LiveModel::Health() const {
 
 void LiveModel::Quarantine(const absl::Status& cause) {
   const std::lock_guard lock(mutex_);
-  quarantine_ = absl::FailedPreconditionError(
-      absl::StrCat("its live head is quarantined at position ", state_.position, " because ",
-                   cause.message(), "; restart to try again, or train with --replace-live"));
+  quarantine_ = absl::FailedPreconditionError(absl::StrCat(
+      "its live head is quarantined at position ", state_.position, " because ", cause.message(),
+      "; restart to try again, roll back, or train with --replace-live"));
   LogError(absl::StrCat("model ", name(), ": ", quarantine_.message()));
 }
 

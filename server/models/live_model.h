@@ -9,6 +9,7 @@
 #include <set>
 
 #include "server/models/crash_record.h"
+#include "server/models/lineage.h"
 #include "server/models/served_model.h"
 #include "server/models/writer_first_mutex.h"
 #include "server/runtime/clock.h"
@@ -26,9 +27,20 @@ struct ModelEnvironment {
   const CrashRecord& crashes;
   ThreadPool& learning;    // Applies updates.
   ThreadPool& background;  // Writes snapshots and frees models.
-  // A head is snapshotted after this much log, or after eight times its own size if that is more.
-  uint64_t snapshot_log_bytes;
+  // A head is snapshotted after this much log, or after eight times its own size if that is more;
+  // and after this long.
+  SnapshotSpacing snapshots;
+  bool monitoring = true;
+  // Set when some head's Collapse() has something to say.
+  mutable std::atomic<bool> collapse_noticed = false;
 };
+
+// DATA_LOSS if the snapshot is damaged.
+absl::StatusOr<TrainedModel> ReadStoredModel(const ModelEnvironment& environment, int64_t blob);
+// The features of a record that is not a rollback's.
+absl::StatusOr<Table> FeaturesOf(const LogRecord& record);
+// How many of `rows` changed the model.
+size_t CountLearned(size_t rows, const UpdateResult& result);
 
 struct UpdateOutcome {
   uint64_t position = 0;  // After the batch.
@@ -64,6 +76,9 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
 
   void Read(Reader read) const override;
   std::string Export(ModelState& state) const override;
+  std::string Export(ModelState& state, uint64_t& rows_learned) const;
+
+  std::shared_ptr<const ServedModel> StandIn() const override;
 
   // Extracts the features of `rows` on the calling thread, into `batch`. Then logs them, learns
   // them and calls `done` on another thread. Calls to `done` are in order, one at a time. An error
@@ -79,6 +94,8 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   void Follow(const LogEnd& end, Stopwatch since_read);
   // Stores the current state, unless a snapshot already holds it.
   absl::Status Snapshot();
+  // Starts one if it has been too long, so that an old log can go even if little is added.
+  void SnapshotIfOld();
 
   // How far behind the log it is, going by what Follow was told.
   struct Lag {
@@ -87,13 +104,18 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   };
   Lag lag();
 
-  int64_t model_id() const { return record_.id; }
   int64_t head_id() const { return record_.head->id; }
   uint64_t rows_learned() const { return rows_learned_; }
   // OK, or why updates are refused.
   absl::Status Health() const;
-  // Scores of the latest rows, each taken before the row was learned.
-  Metrics RecentMetrics() const;
+  // For a version that is frozen from it at `position`.
+  Lineage LineageAt(uint64_t position) const;
+
+  GuardRecord guard() const;
+  // `stand_in` is the version that `guard` names, if any.
+  void SetGuard(const GuardRecord& guard, std::shared_ptr<const ServedModel> stand_in);
+  // The rise in loss on which the guard should act, if any.
+  std::optional<LossRise> Collapse() const;
 
  private:
   struct Pending;
@@ -118,7 +140,6 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   absl::Status AdoptSnapshot(bool may_skip);
   absl::StatusOr<UpdateOutcome> Learn(const Table& features, size_t bytes, Scorer* scorer);
   OnlineModel& online() { return *trained_.model->online(); }
-  void TrackQuality(const UpdateResult& result);
   void Quarantine(const absl::Status& cause);
 
   const ModelEnvironment& environment_;
@@ -133,6 +154,7 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
 
   // Held for a whole record, so its holder sees the model between records, and readers go on.
   mutable std::mutex apply_mutex_;
+  std::atomic<uint64_t> epoch_;
   uint64_t log_bytes_;
   uint64_t records_since_snapshot_ = 0;
   uint64_t log_bytes_at_snapshot_;
@@ -142,6 +164,7 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   std::mutex snapshot_mutex_;  // Taken before `apply_mutex_`.
   // Of the latest snapshot that this copy was made from or has stored.
   std::atomic<uint64_t> snapshot_position_;
+  std::atomic<int64_t> snapshot_time_;
   uint64_t damaged_snapshot_ = 0;  // The position of one that should be written again.
 
   mutable std::mutex mutex_;        // For the rest; taken last.
@@ -155,9 +178,9 @@ class LiveModel final : public ServedModel, public std::enable_shared_from_this<
   std::deque<std::pair<uint64_t, Stopwatch>> ends_ahead_;
   Stopwatch since_current_;
   absl::Status quarantine_;
-  std::unique_ptr<Scorer> window_;
-  size_t window_rows_ = 0;
-  std::unique_ptr<Scorer> last_window_;
+  GuardRecord guard_;
+  std::shared_ptr<const ServedModel> stand_in_;
+  std::atomic<bool> has_stand_in_ = false;  // Spares Predict the lock.
 };
 
 }  // namespace learnd

@@ -3,7 +3,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "core/math/kernels/cpu_level.h"
+#include "server/models/split_model.h"
 #include "server/storage/blobs.h"
+#include "server/storage/events.h"
 
 namespace learnd {
 namespace {
@@ -12,8 +14,12 @@ namespace {
 struct Resolved {
   ModelRecord model;
   std::optional<VersionRecord> version;
+  std::optional<SplitRecord> split;
 
-  int64_t id() const { return version ? version->blob : -model.head->id; }
+  int64_t id() const {
+    if (split) return INT64_MAX - split->id;
+    return version ? version->blob : -model.head->id;
+  }
 };
 
 absl::StatusOr<Resolved> ResolveIn(Sql& sql, const ModelRef& ref) {
@@ -22,6 +28,7 @@ absl::StatusOr<Resolved> ResolveIn(Sql& sql, const ModelRef& ref) {
   if (!ref.bare() || !resolved.model.head) {
     ASSIGN_OR_RETURN(resolved.version, FindVersion(sql, resolved.model, ref));
   }
+  if (!ref.alias.empty()) resolved.split = FindSplit(sql, resolved.model.id, ref.alias);
   return resolved;
 }
 
@@ -37,16 +44,6 @@ std::vector<ModelRef> FindStale(Sql& sql, const std::vector<ModelCache::Entry>& 
     if (!now.ok() || now->id() != entry.id) stale.push_back(entry.ref);
   }
   return stale;
-}
-
-// Repeats `attempt` while it is ABORTED, as it is when another server changes the same model.
-template <class Attempt>
-auto Retrying(const Attempt& attempt) {
-  constexpr int kMostTries = 5;
-  for (int tries = 1;; ++tries) {
-    auto result = attempt();
-    if (!absl::IsAborted(result.status()) || tries == kMostTries) return result;
-  }
 }
 
 // The reference has just been resolved, so whatever is not found has been replaced since.
@@ -116,8 +113,12 @@ absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::LoadLocked(const ModelR
   const auto free_later = [&pool = environment_.background](ServedModel* unused) {
     pool.Post([unused] { delete unused; });
   };
-  if (model == nullptr && resolved->version) {
-    auto trained = ReadVersion(*resolved->version);
+  if (const std::optional<SplitRecord>& split = resolved->split; model == nullptr && split) {
+    ASSIGN_OR_RETURN(const auto incumbent, LoadLocked({ref.name, split->incumbent}));
+    ASSIGN_OR_RETURN(const auto candidate, LoadLocked({ref.name, split->candidate}));
+    model = std::make_shared<SplitModel>(*split, incumbent, candidate);
+  } else if (model == nullptr && resolved->version) {
+    auto trained = ReadStoredModel(environment_, resolved->version->blob);
     RETURN_IF_ERROR(LoadingError(ref, trained.status()));
     auto version = std::make_unique<ServedModel>(ModelState{ref.name, resolved->version->number},
                                                  *std::move(trained));
@@ -130,13 +131,40 @@ absl::StatusOr<std::shared_ptr<ServedModel>> ModelStore::LoadLocked(const ModelR
     const absl::Status current = live->CatchUp(resolved->model.position);
     if (live->Health().ok()) RETURN_IF_ERROR(LoadingError(ref, current));
   }
+  if (auto* live = dynamic_cast<LiveModel*>(model.get()))
+    RETURN_IF_ERROR(ApplyGuard(*live, resolved->model.head->guard));
   cache_.Add({ref, resolved->id()}, model);
   return model;
 }
 
-absl::StatusOr<TrainedModel> ModelStore::ReadVersion(const VersionRecord& version) const {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadBlob(environment_.database, version.blob));
-  return DecodeModel(bytes, environment_.catalog);
+absl::Status ModelStore::ApplyGuard(LiveModel& live, const GuardRecord& guard) {
+  std::shared_ptr<ServedModel> stand_in;
+  if (guard.stand_in != 0) {
+    ASSIGN_OR_RETURN(stand_in, LoadLocked({live.name(), guard.stand_in}));
+  }
+  live.SetGuard(guard, std::move(stand_in));
+  return absl::OkStatus();
+}
+
+// After a change to its model. A quarantined head gets another try, as a rollback may have cured
+// it.
+absl::Status ModelStore::RefreshHead(const std::string& name) {
+  const auto live = std::dynamic_pointer_cast<LiveModel>(cache_.Find(name));
+  if (live == nullptr) return absl::OkStatus();
+  if (!live->Health().ok()) {
+    cache_.Remove({name});
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<Resolved> now = Resolve(environment_.database, {name});
+  if (!now.ok() || now->version || now->model.head->guard == live->guard()) return now.status();
+  return LoadLocked({name}).status();
+}
+
+std::vector<std::shared_ptr<LiveModel>> ModelStore::LoadedHeads() const {
+  std::vector<std::shared_ptr<LiveModel>> heads;
+  for (const std::shared_ptr<ServedModel>& model : cache_.Models(/*only_heads=*/true))
+    heads.push_back(std::static_pointer_cast<LiveModel>(model));
+  return heads;
 }
 
 std::vector<std::shared_ptr<ServedModel>> ModelStore::Loaded() const {
@@ -144,10 +172,11 @@ std::vector<std::shared_ptr<ServedModel>> ModelStore::Loaded() const {
 }
 
 absl::StatusOr<std::shared_ptr<LiveModel>> ModelStore::OpenLive(const std::string& name,
+                                                                const std::string& actor,
                                                                 HeadMaker make) {
   return Retrying([&]() -> absl::StatusOr<std::shared_ptr<LiveModel>> {
     const NameLock lock(*this, name);
-    RETURN_IF_ERROR(StartHead(name, make));
+    RETURN_IF_ERROR(StartHead(name, actor, make));
     ASSIGN_OR_RETURN(const std::shared_ptr<ServedModel> served, LoadLocked({name}));
     if (auto live = std::dynamic_pointer_cast<LiveModel>(served)) return live;
     return absl::AbortedError("its live head was replaced");
@@ -155,13 +184,14 @@ absl::StatusOr<std::shared_ptr<LiveModel>> ModelStore::OpenLive(const std::strin
 }
 
 // Does nothing if there is one.
-absl::Status ModelStore::StartHead(const std::string& name, HeadMaker make) {
+absl::Status ModelStore::StartHead(const std::string& name, const std::string& actor,
+                                   HeadMaker make) {
   const absl::StatusOr<Resolved> existing = Resolve(environment_.database, {name});
   if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
   if (existing.ok() && !existing->version) return absl::OkStatus();
   std::optional<TrainedModel> trained;
   if (existing.ok()) {
-    ASSIGN_OR_RETURN(trained, ReadVersion(*existing->version));
+    ASSIGN_OR_RETURN(trained, ReadStoredModel(environment_, existing->version->blob));
   }
   RETURN_IF_ERROR(make(trained));
   LEARND_CHECK(trained && trained->model->online() != nullptr);
@@ -169,12 +199,17 @@ absl::Status ModelStore::StartHead(const std::string& name, HeadMaker make) {
                         .learner = trained->recipe.learner,
                         .task = trained->model->signature().task->name};
   ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(environment_.database, Encode(*trained)));
-  return Change(name, [&](Sql& sql) -> absl::Status {
+  return Commit(name, [&](Sql& sql) -> absl::Status {
     const absl::StatusOr<Resolved> now = ResolveIn(sql, {name});
     if ((now.ok() ? now->id() : 0) != (existing.ok() ? existing->id() : 0))
       return absl::AbortedError("another replica changed it; try again");
     ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, name));
-    return AddSnapshot(sql, AddHead(sql, model, head), {model.position, blob->Keep(sql)}, 0);
+    RecordEvent(
+        sql, model.id, actor,
+        absl::StrCat(
+            "started a live head",
+            head.base_version == 0 ? "" : absl::StrCat(" from version ", head.base_version)));
+    return AddSnapshot(sql, AddHead(sql, model, head), {model.position, blob->Keep(sql)}, {});
   });
 }
 
@@ -213,59 +248,48 @@ absl::StatusOr<uint32_t> ModelStore::AddLocked(const NewVersion& version, const 
     ASSIGN_OR_RETURN(frozen, BlobWriter::Of(database, replaced->Export(state)));
   }
   uint32_t number = 0;
-  RETURN_IF_ERROR(Change(version.name, [&](Sql& sql) -> absl::Status {
+  RETURN_IF_ERROR(Commit(version.name, [&](Sql& sql) -> absl::Status {
     ASSIGN_OR_RETURN(const ModelRecord model, FindOrAddModel(sql, version.name));
+    const auto add = [&](const VersionRecord& record, const Lineage& lineage,
+                         const Recipe& recipe) {
+      number = AddVersion(sql, model, record, SaveLineage(lineage, recipe, version.actor));
+      RecordEvent(sql, model.id, version.actor,
+                  absl::StrCat("added version ", number, " (", record.origin, ")"));
+    };
     if (version.replace_live && model.head) {
       if (replaced == nullptr || replaced->head_id() != model.head->id ||
           (model.position != state.position && replaced->Health().ok())) {
         return absl::AbortedError("its live head has updates that were not frozen; try again");
       }
-      AddVersion(sql, model,
-                 {0, frozen->Keep(sql), model.head->learner, model.head->task,
-                  replaced->rows_learned(), "frozen"});
+      add({0, frozen->Keep(sql), model.head->learner, model.head->task, replaced->rows_learned(),
+           "frozen"},
+          replaced->LineageAt(state.position), replaced->recipe());
       RetireHead(sql, model);
+      RecordEvent(sql, model.id, version.actor, "ended the live head");
     }
-    number =
-        AddVersion(sql, model,
-                   {0, blob.Keep(sql), version.trained.recipe.learner,
-                    version.trained.model->signature().task->name, version.rows, version.origin});
+    add({0, blob.Keep(sql), version.trained.recipe.learner,
+         version.trained.model->signature().task->name, version.rows, version.origin},
+        version.lineage, version.trained.recipe);
     return version.also ? version.also(sql, number) : absl::OkStatus();
   }));
   return number;
 }
 
-absl::StatusOr<uint32_t> ModelStore::Alias(const ModelRef& ref, const std::string& alias) {
-  const NameLock lock(*this, ref.name);
-  VersionRecord version;
-  RETURN_IF_ERROR(Change(ref.name, [&](Sql& sql) -> absl::Status {
-    ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, ref.name));
-    ASSIGN_OR_RETURN(version, FindVersion(sql, model, ref));
-    SetAlias(sql, model, alias, version.number);
-    return absl::OkStatus();
-  }));
-  return version.number;
-}
-
-absl::Status ModelStore::Delete(const ModelRef& ref) {
-  const NameLock lock(*this, ref.name);
-  const auto remove = [&](Sql& sql) -> absl::Status {
-    ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, ref.name));
-    if (ref.bare()) {
-      DeleteModel(sql, model);
-      return absl::OkStatus();
-    }
-    ASSIGN_OR_RETURN(const VersionRecord version, FindVersion(sql, model, ref));
-    if (ref.alias.empty()) return DeleteVersion(sql, model, version);
-    DeleteAlias(sql, model, ref.alias);
+absl::Status ModelStore::Change(const std::string& name, const std::string& actor, Edit edit) {
+  const NameLock lock(*this, name);
+  const auto change = [&](Sql& sql) -> absl::Status {
+    ASSIGN_OR_RETURN(const ModelRecord model, FindModel(sql, name));
+    ASSIGN_OR_RETURN(const std::string what, edit(sql, model));
+    RecordEvent(sql, model.id, actor, what);
     return absl::OkStatus();
   };
-  return Change(ref.name, remove, /*deletes=*/true);
+  return Commit(name, change, /*may_delete=*/true);
 }
 
-absl::Status ModelStore::Change(const std::string& name, const Database::Work& change,
-                                bool deletes) {
+absl::Status ModelStore::Commit(const std::string& name, const Database::Work& change,
+                                bool may_delete) {
   std::vector<ModelRef> stale;
-  const std::vector<ModelCache::Entry> entries = cache_.Entries(name, /*numbered=*/deletes);
+  const std::vector<ModelCache::Entry> entries = cache_.Entries(name, /*numbered=*/may_delete);
   const absl::Status status = environment_.database.Write([&](Sql& sql) {
     RETURN_IF_ERROR(change(sql));
     AnnounceChange(sql, name);
@@ -274,14 +298,14 @@ absl::Status ModelStore::Change(const std::string& name, const Database::Work& c
   });
   RETURN_IF_ERROR(status);
   for (const ModelRef& ref : stale) cache_.Remove(ref);
+  RefreshHead(name).IgnoreError();  // The change is made, whatever this says.
   return absl::OkStatus();
 }
 
 void ModelStore::Follow() {
   std::map<int64_t, std::weak_ptr<LiveModel>> heads;
   std::vector<int64_t> head_ids;
-  for (const std::shared_ptr<ServedModel>& model : cache_.Models(/*only_heads=*/true)) {
-    const auto live = std::static_pointer_cast<LiveModel>(model);
+  for (const std::shared_ptr<LiveModel>& live : LoadedHeads()) {
     heads[live->head_id()] = live;
     head_ids.push_back(live->head_id());
   }
@@ -317,7 +341,7 @@ void ModelStore::ForgetChanged() {
         environment_.database.ReadValue([&](Sql& sql) { return FindStale(sql, entries); });
     if (!stale.ok()) return false;
     for (const ModelRef& ref : *stale) cache_.Remove(ref);
-    return true;
+    return !absl::IsUnavailable(RefreshHead(name));
   });
 }
 

@@ -10,6 +10,16 @@ namespace learnd {
 
 class BlobWriter;
 
+// Repeats `attempt` while it is ABORTED, as it is when another server changes the same model.
+template <class Attempt>
+auto Retrying(const Attempt& attempt) {
+  constexpr int kMostTries = 5;
+  for (int tries = 1;; ++tries) {
+    auto result = attempt();
+    if (!absl::IsAborted(result.status()) || tries == kMostTries) return result;
+  }
+}
+
 // What a new version does to the live head of its name.
 enum class LivePolicy : uint8_t { kUnspecified, kReplace, kKeep };
 
@@ -21,13 +31,15 @@ struct NewVersion {
   bool replace_live = false;  // Freeze the live head, if any, as the version before this one.
   // If set, a further part of the transaction that adds the version, given its number.
   std::function<absl::Status(Sql&, uint32_t)> also;
+  Lineage lineage;
+  std::string actor;
 };
 
 // The stored models, loaded when first used. Every change is durable and atomic. Only FindLoaded
 // and Loaded never wait for the disk, and work on one name never waits for another's. Thread-safe.
 //
 // On a shared store, FindLoaded may be a moment behind what other servers have done. All else
-// asks the store first.
+// asks the store first. An `actor` is who to name in the model's history.
 class ModelStore {
  public:
   // Given the latest version, or null if the name is new, checks it or makes the first state.
@@ -42,17 +54,19 @@ class ModelStore {
   absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelRef& ref, uint64_t min_position = 0);
   // Each loaded model, once.
   std::vector<std::shared_ptr<ServedModel>> Loaded() const;
+  std::vector<std::shared_ptr<LiveModel>> LoadedHeads() const;
+  const ModelEnvironment& environment() const { return environment_; }
 
   // The live head of `name`. If there is none, one is started from what `make` leaves in its
   // argument, which must be able to learn online.
-  absl::StatusOr<std::shared_ptr<LiveModel>> OpenLive(const std::string& name, HeadMaker make);
+  absl::StatusOr<std::shared_ptr<LiveModel>> OpenLive(const std::string& name,
+                                                      const std::string& actor, HeadMaker make);
 
   // Returns the version's number.
   absl::StatusOr<uint32_t> Add(const NewVersion& version);
-  // Points `alias` at the version that `ref` names, and returns its number.
-  absl::StatusOr<uint32_t> Alias(const ModelRef& ref, const std::string& alias);
-  // Deletes what `ref` names: everything under a bare name, a version, or only an alias.
-  absl::Status Delete(const ModelRef& ref);
+  // Makes any other change to a model that exists. `edit` gives the sentence for its history.
+  using Edit = absl::FunctionRef<absl::StatusOr<std::string>(Sql&, const ModelRecord&)>;
+  absl::Status Change(const std::string& name, const std::string& actor, Edit edit);
 
   // Takes in what other servers have changed and logged. Not to be called from two threads at once.
   void Follow();
@@ -63,12 +77,14 @@ class ModelStore {
   void ForgetChanged();
   // These need the name's lock.
   absl::StatusOr<std::shared_ptr<ServedModel>> LoadLocked(const ModelRef& ref);
-  absl::Status StartHead(const std::string& name, HeadMaker make);
-  absl::StatusOr<TrainedModel> ReadVersion(const VersionRecord& version) const;
+  absl::Status StartHead(const std::string& name, const std::string& actor, HeadMaker make);
+  absl::Status ApplyGuard(LiveModel& live, const GuardRecord& guard);
+  absl::Status RefreshHead(const std::string& name);
   absl::StatusOr<uint32_t> AddLocked(const NewVersion& version, const BlobWriter& blob,
                                      LiveModel* replaced);
   // Commits `change`, then forgets the references of `name` that now mean something else.
-  absl::Status Change(const std::string& name, const Database::Work& change, bool deletes = false);
+  absl::Status Commit(const std::string& name, const Database::Work& change,
+                      bool may_delete = false);
 
   const ModelEnvironment& environment_;
   ModelCache cache_;

@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/model/trained_model.h"
+#include "server/models/monitor.h"
 
 namespace learnd {
 
@@ -14,6 +15,8 @@ struct ModelState {
   uint32_t version = 0;  // 0 for the live head.
   uint64_t position = 0;
 };
+
+class SplitModel;
 
 // A model in memory that requests can read. Thread-safe.
 class ServedModel {
@@ -39,6 +42,11 @@ class ServedModel {
     return Encode(trained_);
   }
 
+  virtual Monitor& monitor() const { return monitor_; }
+  // If not null, what answers Predict in this model's place.
+  virtual std::shared_ptr<const ServedModel> StandIn() const { return nullptr; }
+  virtual const SplitModel* split() const { return nullptr; }
+
   ModelState state() const {
     ModelState copy;
     Read([&](const Model&, const ModelState& current) { copy = current; });
@@ -46,11 +54,16 @@ class ServedModel {
   }
 
  protected:
+  // For a subclass that reads another's model.
+  explicit ServedModel(const ServedModel* other)
+      : state_(other->state()), trained_{other->recipe()}, signature_(other->signature()) {}
+
   ModelState state_;
   TrainedModel trained_;
 
  private:
   const Signature signature_;  // A copy, because a live head may exchange its model.
+  mutable Monitor monitor_{signature_};
 };
 
 }  // namespace learnd

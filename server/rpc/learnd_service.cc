@@ -1,6 +1,7 @@
 #include "server/rpc/learnd_service.h"
 
 #include "server/app/visible.h"
+#include "server/rpc/control_calls.h"
 #include "server/rpc/learning_calls.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/store_calls.h"
@@ -17,6 +18,7 @@ grpc::ServerWriteReactor<Bytes>* StartTrain(Call call, const Bytes& request) {
     const auto message = std::make_shared<v1::TrainRequest>();
     RETURN_IF_ERROR(call.Read(bytes, *message));
     ASSIGN_OR_RETURN(TrainingRequest training, Decode(*message, message));
+    training.actor = call.caller.name();
     return StartTraining(call.app, std::move(training));
   });
 }
@@ -98,6 +100,8 @@ void AddLearndService(MethodTable& table) {
   LEARND_STORE_CALL(DeleteModel, kAdmin, DeleteModelResponse);
   LEARND_CALL(ExportModel, kTrain, Download<ExportModelSteps>);
   LEARND_CALL(ImportModel, kTrain, Upload<ImportModelSteps>);
+
+  AddControlCalls(table);
 
   LEARND_STORE_CALL(GetStatus, kAnyRight, GetStatusResponse);
   LEARND_STORE_CALL(ListLearners, kAnyRight, ListLearnersResponse);

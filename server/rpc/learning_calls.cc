@@ -21,6 +21,7 @@ class PredictExchange {
   }
   std::shared_ptr<ServedModel> FindLoaded(App& app) const {
     if (request_.top() > 0) return nullptr;  // Ranking is too slow for gRPC's own threads.
+    if (request_.keep()) return nullptr;     // Keeping waits for the disk.
     return app.models().FindLoaded(request_.model(), request_.min_position());
   }
 
@@ -34,7 +35,7 @@ class PredictExchange {
     ASSIGN_OR_RETURN(const Prediction prediction,
                      Predict(app, *model, *rows,
                              {request_.min_position(), request_.interval(), request_.explain(),
-                              request_.top()}));
+                              request_.top(), request_.keep()}));
     auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
     Encode(prediction.state, *reply.mutable_state());
     const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;
@@ -79,7 +80,7 @@ class StreamUpdateCall final : public PipelinedCall {
 
  private:
   bool IsQuick(const grpc::ByteBuffer& request) override {
-    return session_ && request.Length() <= kLargestInlineRequest;
+    return session_ && !session_->late_labels() && request.Length() <= kLargestInlineRequest;
   }
 
   void Handle(grpc::ByteBuffer& bytes) override {
@@ -101,7 +102,8 @@ class StreamUpdateCall final : public PipelinedCall {
     if (session_ || !message.has_open())
       return Invalid("the first message, and no other, must have `open`");
     RETURN_IF_ERROR(caller().CheckModel(message.open().model()));
-    ASSIGN_OR_RETURN(const OpenRequest request, DecodeOpen(message));
+    ASSIGN_OR_RETURN(OpenRequest request, DecodeOpen(message));
+    request.actor = caller().name();
     ASSIGN_OR_RETURN(session_, UpdateSession::Open(app_, request));
     v1::StreamUpdateResponse response;
     Encode(*session_, *response.mutable_opened());

@@ -15,13 +15,6 @@ Recipe Decode(const v1::Recipe& message) {
   return recipe;
 }
 
-absl::StatusOr<DataSource> Decode(const v1::DataSource& message,
-                                  const std::shared_ptr<const void>& owner) {
-  if (message.has_dataset()) return DataSource(message.dataset());
-  ASSIGN_OR_RETURN(Table table, DecodeTable(message.table(), owner));
-  return DataSource(std::move(table));
-}
-
 void Encode(const Recipe& recipe, v1::Recipe& message) {
   message.set_learner(recipe.learner);
   for (const auto& [name, value] : recipe.parameters) (*message.mutable_parameters())[name] = value;
@@ -39,11 +32,6 @@ void Encode(const Signature& signature, v1::Signature& message) {
   }
 }
 
-void EncodeTime(int64_t micros, google::protobuf::Timestamp& message) {
-  message.set_seconds(micros / 1'000'000);
-  message.set_nanos(static_cast<int32_t>(micros % 1'000'000 * 1000));
-}
-
 v1::Job::State StateOf(const JobRecord& job) {
   if (job.phase == JobRecord::Phase::kQueued) return v1::Job::STATE_QUEUED;
   if (job.phase == JobRecord::Phase::kRunning) return v1::Job::STATE_RUNNING;
@@ -51,7 +39,53 @@ v1::Job::State StateOf(const JobRecord& job) {
   return absl::IsCancelled(job.outcome) ? v1::Job::STATE_CANCELLED : v1::Job::STATE_FAILED;
 }
 
+void Encode(const QualityWatch::Report& report, v1::Monitoring::Quality& message) {
+  learnd::Encode(report.metrics, *message.mutable_metrics());
+  if (!report.rise) return;
+  EncodeTime(report.rise_time, *message.mutable_drift_time());
+  message.set_drift_position(report.rise->onset);
+  message.set_loss_before(report.rise->before);
+  message.set_loss_after(report.rise->after);
+}
+
+void Encode(const Monitor& monitor, v1::Monitoring& message) {
+  const QualityWatch::Report learned = monitor.learned.Read();
+  const QualityWatch::Report served = monitor.served.Read();
+  const InputWatch::Report inputs = monitor.inputs.Read();
+  Encode(learned, *message.mutable_learned());
+  Encode(served, *message.mutable_served());
+  for (const auto& [name, missing_rate, drift_time] : inputs.columns) {
+    v1::Monitoring::Column& column = *message.add_columns();
+    column.set_name(name);
+    column.set_missing_rate(missing_rate);
+    if (drift_time != 0) EncodeTime(drift_time, *column.mutable_drift_time());
+  }
+  message.set_missing_rate(inputs.missing_rate);
+  message.set_unseen_categories_per_row(inputs.unseen_categories);
+  message.set_errors_drifting(IsRecentDrift(std::max(learned.rise_time, served.rise_time)));
+  message.set_inputs_drifting(inputs.drifting());
+}
+
+void Encode(const SplitModel::Side& side, v1::Split::Side& message) {
+  message.set_calls(side.calls);
+  message.set_rows(side.rows);
+  message.set_failures(side.failures);
+  message.set_seconds(side.seconds);
+}
+
 }  // namespace
+
+absl::StatusOr<DataSource> Decode(const v1::DataSource& message,
+                                  const std::shared_ptr<const void>& owner) {
+  if (message.has_dataset()) return DataSource(message.dataset());
+  ASSIGN_OR_RETURN(Table table, DecodeTable(message.table(), owner));
+  return DataSource(std::move(table));
+}
+
+void EncodeTime(int64_t micros, google::protobuf::Timestamp& message) {
+  message.set_seconds(micros / 1'000'000);
+  message.set_nanos(static_cast<int32_t>(micros % 1'000'000 * 1000));
+}
 
 absl::StatusOr<TrainingRequest> Decode(const v1::TrainRequest& message,
                                        const std::shared_ptr<const void>& owner) {
@@ -72,6 +106,7 @@ absl::StatusOr<EvaluationRequest> Decode(const v1::EvaluateRequest& message) {
 absl::StatusOr<OpenRequest> DecodeOpen(const v1::StreamUpdateRequest& message) {
   const auto& open = message.open();
   OpenRequest request{open.model(), open.producer(), Decode(open.recipe())};
+  request.late_labels = open.late_labels();
   ASSIGN_OR_RETURN(request.columns, DecodeColumnUse(open.columns()));
   ASSIGN_OR_RETURN(
       request.sample,
@@ -147,6 +182,22 @@ void Encode(const ModelSummary& summary, v1::ListModelsResponse::Model& message)
   message.set_position(head ? summary.model.position : 0);
 }
 
+void Encode(const ModelDetails::Split& split, v1::Split& message) {
+  const SplitRecord& record = split.record;
+  message.set_alias(record.alias);
+  message.set_percent(record.percent);
+  message.set_shadow(record.shadow);
+  message.set_labelled_rows(record.losses.pairs);
+  const double pairs = std::max(1.0, static_cast<double>(record.losses.pairs));
+  message.mutable_incumbent()->set_version(record.incumbent);
+  message.mutable_incumbent()->set_loss(record.losses.incumbent / pairs);
+  message.mutable_candidate()->set_version(record.candidate);
+  message.mutable_candidate()->set_loss(record.losses.candidate / pairs);
+  if (split.loaded == nullptr) return;
+  Encode(split.loaded->incumbent(), *message.mutable_incumbent());
+  Encode(split.loaded->candidate(), *message.mutable_candidate());
+}
+
 void Encode(const ModelDetails& details, v1::GetModelResponse& message) {
   Encode(details.named->state(), *message.mutable_state());
   Encode(details.named->recipe(), *message.mutable_recipe());
@@ -163,6 +214,14 @@ void Encode(const ModelDetails& details, v1::GetModelResponse& message) {
   }
   for (const auto& [alias, version] : details.aliases)
     (*message.mutable_aliases())[alias] = version;
+  for (const ModelDetails::Split& split : details.splits) Encode(split, *message.add_splits());
+  Encode(details.named->monitor(), *message.mutable_monitoring());
+  if (details.lineage) {
+    v1::Lineage& lineage = *message.mutable_lineage();
+    lineage.mutable_facts()->insert(details.lineage->facts.begin(), details.lineage->facts.end());
+    for (const auto& [name, value] : details.lineage->metrics)
+      (*lineage.mutable_metrics())[name] = value;
+  }
   if (details.live == nullptr) return;
   v1::LiveHead& live = *message.mutable_live();
   live.set_learner(details.record.head->learner);
@@ -172,6 +231,8 @@ void Encode(const ModelDetails& details, v1::GetModelResponse& message) {
     live.set_position(state.position);
     live.set_rows_learned(details.live->rows_learned());
   });
+  live.mutable_guard()->set_factor(details.record.head->guard.factor);
+  live.mutable_guard()->set_stand_in(details.record.head->guard.stand_in);
   live.set_quarantine(std::string(details.live->Health().message()));
 }
 

@@ -65,14 +65,17 @@ absl::Status Answer(App& app, const v1::DescribeModelRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Answer(App& app, const v1::SetAliasRequest& request, v1::SetAliasResponse& reply) {
-  ASSIGN_OR_RETURN(const ModelState state, SetAlias(app, request.model(), request.alias()));
+absl::Status Answer(App& app, const Caller& caller, const v1::SetAliasRequest& request,
+                    v1::SetAliasResponse& reply) {
+  ASSIGN_OR_RETURN(const ModelState state,
+                   SetAlias(app, request.model(), request.alias(), caller.name()));
   Encode(state, *reply.mutable_state());
   return absl::OkStatus();
 }
 
-absl::Status Answer(App& app, const v1::DeleteModelRequest& request, v1::DeleteModelResponse&) {
-  return DeleteModel(app, request.model());
+absl::Status Answer(App& app, const Caller& caller, const v1::DeleteModelRequest& request,
+                    v1::DeleteModelResponse&) {
+  return DeleteModel(app, request.model(), caller.name());
 }
 
 absl::Status Answer(App& app, const v1::GetStatusRequest&, v1::GetStatusResponse& reply) {
@@ -118,8 +121,8 @@ UploadStep ImportModelSteps(const CallEnvironment& call) {
     RETURN_IF_ERROR(Parse(bytes, request));
     if (upload == nullptr) {
       RETURN_IF_ERROR(call.caller.CheckModel(request.model()));
-      ASSIGN_OR_RETURN(upload,
-                       ModelUpload::Start(call.app, request.model(), Decode(request.live())));
+      ASSIGN_OR_RETURN(upload, ModelUpload::Start(call.app, request.model(), Decode(request.live()),
+                                                  call.caller.name()));
     }
     RETURN_IF_ERROR(upload->Add(request.chunk()));
     if (!request.last()) return std::nullopt;

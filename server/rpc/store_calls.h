@@ -24,8 +24,9 @@ absl::Status Answer(App& app, const Caller& caller, const v1::ListModelsRequest&
 absl::Status Answer(App& app, const v1::GetModelRequest& request, v1::GetModelResponse& reply);
 absl::Status Answer(App& app, const v1::DescribeModelRequest& request,
                     v1::DescribeModelResponse& reply);
-absl::Status Answer(App& app, const v1::SetAliasRequest& request, v1::SetAliasResponse& reply);
-absl::Status Answer(App& app, const v1::DeleteModelRequest& request,
+absl::Status Answer(App& app, const Caller& caller, const v1::SetAliasRequest& request,
+                    v1::SetAliasResponse& reply);
+absl::Status Answer(App& app, const Caller& caller, const v1::DeleteModelRequest& request,
                     v1::DeleteModelResponse& reply);
 absl::Status Answer(App& app, const v1::GetStatusRequest& request, v1::GetStatusResponse& reply);
 absl::Status Answer(App& app, const v1::ListLearnersRequest& request,

@@ -95,6 +95,13 @@ absl::StatusOr<std::string> ReadBlob(Database& database, int64_t blob) {
   }
 }
 
+std::vector<int64_t> ListChecksums(Sql& sql, int64_t blob) {
+  std::vector<int64_t> checksums;
+  Rows rows = sql.Query("SELECT checksum FROM chunks WHERE blob = $1 ORDER BY number", blob);
+  while (rows.Next()) checksums.push_back(rows.Integer(0));
+  return checksums;
+}
+
 void DiscardBlob(Sql& sql, int64_t blob) {
   sql.Run("UPDATE blobs SET state = 'discarded' WHERE id = $1", blob);
 }

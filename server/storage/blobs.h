@@ -46,6 +46,8 @@ class BlobWriter {
 // NOT_FOUND if the blob has been discarded.
 absl::StatusOr<bool> ReadChunk(Database& database, int64_t blob, int64_t number,
                                absl::FunctionRef<absl::Status(absl::string_view)> visit);
+// Of a blob's chunks, in order.
+std::vector<int64_t> ListChecksums(Sql& sql, int64_t blob);
 absl::StatusOr<std::string> ReadBlob(Database& database, int64_t blob);
 
 // Leaves the chunks for SweepBlobs.

@@ -4,6 +4,7 @@
 
 #include "server/runtime/clock.h"
 #include "server/storage/blobs.h"
+#include "server/storage/splits.h"
 
 namespace learnd {
 namespace {
@@ -32,7 +33,8 @@ std::string ModelRef::ToString() const {
 
 absl::StatusOr<ModelRecord> FindModel(Sql& sql, const std::string& name) {
   Rows row = sql.Query(
-      "SELECT models.id, position, heads.id, base_version, learner, task "
+      "SELECT models.id, position, heads.id, base_version, learner, task, first_position, guard, "
+      "guarded_from, stand_in "
       "FROM models LEFT JOIN heads ON heads.model = models.id WHERE name = $1",
       name);
   if (!row.Next()) {
@@ -41,7 +43,9 @@ absl::StatusOr<ModelRecord> FindModel(Sql& sql, const std::string& name) {
   }
   ModelRecord model(row.Integer(0), name, row.Integer(1));
   if (row.Integer(2) != 0) {
-    model.head = HeadRecord(row.Integer(2), row.Integer(3), row.Text(4), row.Text(5));
+    model.head =
+        HeadRecord(row.Integer(2), row.Integer(3), row.Text(4), row.Text(5), row.Integer(6),
+                   GuardRecord(row.Real(7), row.Integer(8), row.Integer(9)));
   }
   return model;
 }
@@ -100,15 +104,23 @@ std::vector<VersionRecord> ListVersions(Sql& sql, const ModelRecord& model, int 
   return versions;
 }
 
-uint32_t AddVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version) {
+uint32_t AddVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version,
+                    absl::string_view lineage) {
   const int64_t number = sql.Integer(
                                 "UPDATE models SET last_version = last_version + 1 WHERE id = $1 "
                                 "RETURNING last_version",
                                 model.id)
                              .value_or(0);
-  sql.Run("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", model.id, number,
-          version.blob, version.learner, version.task, version.rows, version.origin, UnixMicros());
+  sql.Run("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", model.id, number,
+          version.blob, version.learner, version.task, version.rows, version.origin, UnixMicros(),
+          Binary{lineage});
   return number;
+}
+
+std::string FindLineage(Sql& sql, const ModelRecord& model, uint32_t version) {
+  Rows row =
+      sql.Query("SELECT lineage FROM versions WHERE model = $1 AND number = $2", model.id, version);
+  return row.Next() ? row.Text(0) : "";
 }
 
 absl::Status DeleteVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version) {
@@ -117,6 +129,16 @@ absl::Status DeleteVersion(Sql& sql, const ModelRecord& model, const VersionReco
     return absl::FailedPreconditionError(
         absl::StrCat("the alias ", Quoted(alias), " points at version ", number, " of model ",
                      Quoted(model.name), "; move or delete the alias first"));
+  }
+  for (const SplitRecord& split : ListSplits(sql, model.id)) {
+    if (split.candidate != version.number) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("it has a share of the traffic of alias ", Quoted(split.alias),
+                     "; end that with `learnctl model split --off` first"));
+  }
+  if (model.head && model.head->guard.stand_in == version.number) {
+    return absl::FailedPreconditionError(
+        "the guard is serving it for the live head; roll back, or release the guard, first");
   }
   DiscardBlob(sql, version.blob);
   sql.Run("DELETE FROM versions WHERE model = $1 AND number = $2", model.id, version.number);
@@ -132,6 +154,7 @@ std::map<std::string, uint32_t> ListAliases(Sql& sql, const ModelRecord& model) 
 }
 
 void SetAlias(Sql& sql, const ModelRecord& model, const std::string& alias, uint32_t version) {
+  DeleteSplit(sql, model.id, alias);
   sql.Run(
       "INSERT INTO aliases VALUES ($1, $2, $3) ON CONFLICT (model, name) DO UPDATE SET version = "
       "$3",
@@ -139,16 +162,22 @@ void SetAlias(Sql& sql, const ModelRecord& model, const std::string& alias, uint
 }
 
 void DeleteAlias(Sql& sql, const ModelRecord& model, const std::string& alias) {
+  DeleteSplit(sql, model.id, alias);
   sql.Run("DELETE FROM aliases WHERE model = $1 AND name = $2", model.id, alias);
 }
 
 int64_t AddHead(Sql& sql, const ModelRecord& model, const HeadRecord& head) {
   return sql
       .Integer(
-          "INSERT INTO heads (model, base_version, learner, task) VALUES ($1, $2, $3, $4) "
-          "RETURNING id",
-          model.id, head.base_version, head.learner, head.task)
+          "INSERT INTO heads (model, base_version, learner, task, first_position) "
+          "VALUES ($1, $2, $3, $4, $5) RETURNING id",
+          model.id, head.base_version, head.learner, head.task, model.position)
       .value_or(0);
+}
+
+void SetGuard(Sql& sql, int64_t head, const GuardRecord& guard) {
+  sql.Run("UPDATE heads SET guard = $2, guarded_from = $3, stand_in = $4 WHERE id = $1", head,
+          guard.factor, guard.from, guard.stand_in);
 }
 
 void RetireHead(Sql& sql, const ModelRecord& model) {

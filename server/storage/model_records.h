@@ -21,11 +21,21 @@ struct ModelRef {
   std::string ToString() const;
 };
 
+struct GuardRecord {
+  double factor = 0;      // By which the loss must rise for it to act; 0 if there is no guard.
+  uint64_t from = 0;      // The position before which it ignores what happened.
+  uint32_t stand_in = 0;  // Once it has acted, the version that answers for the head.
+
+  bool operator==(const GuardRecord&) const = default;
+};
+
 struct HeadRecord {
   int64_t id = 0;
   uint32_t base_version = 0;
   std::string learner;
   std::string task;
+  uint64_t first_position = 0;
+  GuardRecord guard;
 };
 
 struct ModelRecord {
@@ -65,16 +75,20 @@ absl::StatusOr<VersionRecord> FindVersion(Sql& sql, const ModelRecord& model, co
 // The latest `most`, oldest first.
 std::vector<VersionRecord> ListVersions(Sql& sql, const ModelRecord& model, int most);
 // Sets the number and the time itself, and returns the number. Numbers are never reused.
-uint32_t AddVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version);
-// Refuses a version that an alias points at. The last thing under a name takes the name with it.
+uint32_t AddVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version,
+                    absl::string_view lineage);
+std::string FindLineage(Sql& sql, const ModelRecord& model, uint32_t version);
+// Refuses a version that is in service. The last thing under a name takes the name with it.
 absl::Status DeleteVersion(Sql& sql, const ModelRecord& model, const VersionRecord& version);
 
 std::map<std::string, uint32_t> ListAliases(Sql& sql, const ModelRecord& model);
+// These two end any split of the alias's traffic.
 void SetAlias(Sql& sql, const ModelRecord& model, const std::string& alias, uint32_t version);
 void DeleteAlias(Sql& sql, const ModelRecord& model, const std::string& alias);
 
 // Returns the head's id. The model must have no head.
 int64_t AddHead(Sql& sql, const ModelRecord& model, const HeadRecord& head);
+void SetGuard(Sql& sql, int64_t head, const GuardRecord& guard);
 // Leaves the head's log and snapshots for SweepLog. The model keeps its position and producers.
 void RetireHead(Sql& sql, const ModelRecord& model);
 // A closed head takes no updates, until it is reopened or `server` is gone.

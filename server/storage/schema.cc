@@ -48,12 +48,44 @@ CREATE TABLE versions (
   row_count INTEGER NOT NULL,
   origin TEXT NOT NULL,
   created INTEGER NOT NULL,
+  lineage BLOB NOT NULL,
   PRIMARY KEY (model, number)) WITHOUT ROWID;
 CREATE TABLE aliases (
   model INTEGER NOT NULL REFERENCES models ON DELETE CASCADE,
   name TEXT NOT NULL,
   version INTEGER NOT NULL,
   PRIMARY KEY (model, name)) WITHOUT ROWID;
+CREATE TABLE splits (  -- Of an alias's traffic, with the paired losses of late labels.
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  model INTEGER NOT NULL REFERENCES models ON DELETE CASCADE,
+  alias TEXT NOT NULL,
+  incumbent INTEGER NOT NULL,
+  candidate INTEGER NOT NULL,
+  percent REAL NOT NULL,
+  shadow INTEGER NOT NULL,
+  pairs INTEGER NOT NULL,
+  incumbent_loss REAL NOT NULL,
+  candidate_loss REAL NOT NULL,
+  squared_differences REAL NOT NULL,
+  UNIQUE (model, alias));
+CREATE TABLE events (  -- Who changed what.
+  model INTEGER NOT NULL REFERENCES models ON DELETE CASCADE,
+  number INTEGER NOT NULL,
+  created INTEGER NOT NULL,
+  actor TEXT NOT NULL,
+  position INTEGER NOT NULL,
+  what TEXT NOT NULL,
+  PRIMARY KEY (model, number)) WITHOUT ROWID;
+CREATE TABLE predictions (  -- Up to 63 rows that wait for their labels.
+  number INTEGER PRIMARY KEY,
+  model INTEGER NOT NULL,
+  created INTEGER NOT NULL,
+  labelled INTEGER NOT NULL,  -- A bit for each row.
+  content BLOB NOT NULL);
+CREATE INDEX predictions_by_age ON predictions (created);
+CREATE TABLE prediction_bytes (  -- Their sum is the size of those. Each server adds to its own.
+  server INTEGER PRIMARY KEY,
+  bytes INTEGER NOT NULL);
 
 CREATE TABLE changes (  -- The latest changes to models, for other servers to follow.
   revision INTEGER PRIMARY KEY,
@@ -65,29 +97,47 @@ CREATE TABLE heads (
   base_version INTEGER NOT NULL,
   learner TEXT NOT NULL,
   task TEXT NOT NULL,
+  first_position INTEGER NOT NULL,
+  guard REAL NOT NULL DEFAULT 0,  -- The factor by which the loss may rise, or 0.
+  guarded_from INTEGER NOT NULL DEFAULT 0,
+  stand_in INTEGER NOT NULL DEFAULT 0,  -- The version that the guard serves, or 0.
   closed_by INTEGER,  -- The server that is replacing it.
   snapshot_begun INTEGER NOT NULL DEFAULT 0);  -- The log_bytes of the latest to be begun.
+CREATE TABLE rollbacks (
+  head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE,
+  epoch INTEGER NOT NULL,
+  parent INTEGER NOT NULL,
+  from_position INTEGER NOT NULL,
+  to_position INTEGER NOT NULL,
+  producer TEXT NOT NULL,
+  user_name TEXT NOT NULL,
+  PRIMARY KEY (head, epoch)) WITHOUT ROWID;
 CREATE TABLE snapshots (
   head INTEGER NOT NULL REFERENCES heads,
+  epoch INTEGER NOT NULL,
   position INTEGER NOT NULL,
   blob INTEGER NOT NULL,
   rows_learned INTEGER NOT NULL,
   log_bytes INTEGER NOT NULL,  -- Logged by the head up to this position.
   cpu_level TEXT NOT NULL,
   created INTEGER NOT NULL,
-  PRIMARY KEY (head, position)) WITHOUT ROWID;
+  PRIMARY KEY (head, epoch, position)) WITHOUT ROWID;
 CREATE TABLE producers (
   model INTEGER NOT NULL REFERENCES models ON DELETE CASCADE,
   name TEXT NOT NULL,
   sequence INTEGER NOT NULL,
   row_count INTEGER NOT NULL,
   cursor BLOB NOT NULL,
+  actor TEXT NOT NULL,
+  first_position INTEGER NOT NULL,
+  last_position INTEGER NOT NULL,
+  updated INTEGER NOT NULL,
   PRIMARY KEY (model, name)) WITHOUT ROWID;
 CREATE TABLE log (
   head INTEGER NOT NULL REFERENCES heads,
   position INTEGER NOT NULL,  -- Before the record's first row.
   row_count INTEGER NOT NULL,
-  producer TEXT NOT NULL,
+  producer TEXT NOT NULL,  -- Empty in the record of a rollback.
   sequence INTEGER NOT NULL,
   created INTEGER NOT NULL,
   checksum INTEGER NOT NULL,

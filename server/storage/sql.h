@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_join.h"
 #include "core/data/status.h"
 
 namespace learnd {
@@ -19,6 +20,11 @@ struct Binary {
 
 // The first alternative is NULL.
 using SqlValue = std::variant<std::monostate, int64_t, double, absl::string_view, Binary>;
+
+// The argument of `IN EACH($1)`.
+inline std::string JsonList(std::span<const int64_t> numbers) {
+  return absl::StrCat("[", absl::StrJoin(numbers, ","), "]");
+}
 
 // An engine's place in the result of a query.
 class Cursor {
@@ -67,7 +73,7 @@ struct WriteScope {
 // transaction checks once, with TakeStatus. Not thread-safe.
 //
 // Statements are in the SQL that SQLite and PostgreSQL share. Arguments are $1, $2 and so on, and
-// `IN EACH($1)` takes a JSON array of integers. Text may hold any bytes, and compares bytewise.
+// `IN EACH($1)` takes a JsonList. Text may hold any bytes, and compares bytewise.
 class Sql {
  public:
   virtual ~Sql() = default;

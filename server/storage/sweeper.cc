@@ -10,7 +10,8 @@
 namespace learnd {
 
 bool SweepOnce(Sql& sql, const Retention& retention) {
-  return SweepBlobs(sql) || SweepDatasets(sql) || SweepLog(sql, retention) || sql.Shrink();
+  return SweepBlobs(sql) || SweepDatasets(sql) || SweepLog(sql, retention) ||
+         SweepPredictions(sql, retention.predictions) || sql.Shrink();
 }
 
 std::jthread StartSweeper(Database& database, const Retention& retention,

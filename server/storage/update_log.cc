@@ -1,6 +1,5 @@
 #include "server/storage/update_log.h"
 
-#include "absl/strings/str_join.h"
 #include "server/runtime/clock.h"
 #include "server/storage/blobs.h"
 
@@ -32,7 +31,8 @@ uint64_t FirstSnapshotPosition(Sql& sql, int64_t head) {
 
 void DeleteSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot) {
   DiscardBlob(sql, snapshot.blob);
-  sql.Run("DELETE FROM snapshots WHERE head = $1 AND position = $2", head, snapshot.position);
+  sql.Run("DELETE FROM snapshots WHERE head = $1 AND epoch = $2 AND position = $3", head,
+          snapshot.epoch, snapshot.position);
 }
 
 bool DeleteSomeRecords(Sql& sql, int64_t head, uint64_t before) {
@@ -63,8 +63,9 @@ bool DropOldestSnapshot(Sql& sql, const Retention& retention) {
   int64_t head = 0;
   int64_t newest_time_lost = 0;
   if (Rows second = sql.Query(
-          "SELECT head, created FROM snapshots AS later WHERE position > "
-          "(SELECT min(position) FROM snapshots WHERE head = later.head) ORDER BY created LIMIT 1");
+          "SELECT head, created FROM snapshots AS later WHERE EXISTS (SELECT 1 FROM snapshots "
+          "WHERE head = later.head AND (epoch, position) < (later.epoch, later.position)) "
+          "ORDER BY created LIMIT 1");
       second.Next()) {
     head = second.Integer(0);
     newest_time_lost = second.Integer(1);
@@ -84,6 +85,42 @@ bool DropOldestSnapshot(Sql& sql, const Retention& retention) {
   return true;
 }
 
+absl::Status CheckNoGap(const LogBatch& batch, const ProducerRecord& producer) {
+  if (batch.sequence <= producer.sequence + 1) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat("producer ", Quoted(batch.producer), " sent batch ",
+                                            batch.sequence, ", but its next is ",
+                                            producer.sequence + 1));
+}
+
+ProducerRecord After(const LogBatch& batch, uint64_t position, const ProducerRecord& before) {
+  return {batch.sequence,
+          before.rows + batch.rows + batch.rows_left_out,
+          batch.cursor,
+          batch.actor,
+          before.sequence == 0 ? position : before.first_position,
+          position + batch.rows,
+          UnixMicros()};
+}
+
+void StoreProducer(Sql& sql, int64_t model, const std::string& name,
+                   const ProducerRecord& producer) {
+  sql.Run(
+      "INSERT INTO producers VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (model, name) "
+      "DO UPDATE SET sequence = $3, row_count = $4, cursor = $5, actor = $6, last_position = $8, "
+      "updated = $9",
+      model, name, producer.sequence, producer.rows, Binary{producer.cursor}, producer.actor,
+      producer.first_position, producer.last_position, producer.updated);
+}
+
+constexpr char kSelectProducers[] =
+    "SELECT sequence, row_count, cursor, actor, first_position, last_position, updated, name "
+    "FROM producers WHERE model = $1 ";
+
+ProducerRecord ReadProducer(const Rows& row) {
+  return ProducerRecord(row.Integer(0), row.Integer(1), row.Text(2), row.Text(3), row.Integer(4),
+                        row.Integer(5), row.Integer(6));
+}
+
 }  // namespace
 
 LogAppender::LogAppender(Sql& sql, int64_t head) : sql_(sql), head_(head) {
@@ -96,19 +133,14 @@ LogAppender::LogAppender(Sql& sql, int64_t head) : sql_(sql), head_(head) {
     return;
   }
   model_ = row.Integer(0);
-  position_ = row.Integer(1);
+  first_position_ = position_ = row.Integer(1);
   if (!row.IsNull(2)) refusal_ = absl::AbortedError("its live head is being replaced");
 }
 
 LogAppender::~LogAppender() {
-  if (advanced_.empty()) return;
+  if (position_ == first_position_) return;
   sql_.Run("UPDATE models SET position = $2 WHERE id = $1", model_, position_);
-  for (const auto& [name, producer] : advanced_) {
-    sql_.Run(
-        "INSERT INTO producers VALUES ($1, $2, $3, $4, $5) "
-        "ON CONFLICT (model, name) DO UPDATE SET sequence = $3, row_count = $4, cursor = $5",
-        model_, name, producer.sequence, producer.rows, Binary{producer.cursor});
-  }
+  for (const auto& [name, producer] : advanced_) StoreProducer(sql_, model_, name, producer);
 }
 
 absl::StatusOr<Appended> LogAppender::Append(const LogBatch& batch) {
@@ -116,11 +148,7 @@ absl::StatusOr<Appended> LogAppender::Append(const LogBatch& batch) {
   const auto known = advanced_.find(batch.producer);
   const ProducerRecord producer =
       known != advanced_.end() ? known->second : FindProducer(sql_, model_, batch.producer);
-  if (batch.sequence > producer.sequence + 1) {
-    return absl::OutOfRangeError(absl::StrCat("producer ", Quoted(batch.producer), " sent batch ",
-                                              batch.sequence, ", but its next is ",
-                                              producer.sequence + 1));
-  }
+  RETURN_IF_ERROR(CheckNoGap(batch, producer));
   if (batch.sequence <= producer.sequence) {
     Rows first = sql_.Query(
         "SELECT position + row_count, checksum FROM log "
@@ -132,26 +160,54 @@ absl::StatusOr<Appended> LogAppender::Append(const LogBatch& batch) {
         "producer ", Quoted(batch.producer), " has already sent a batch ", batch.sequence,
         " with other rows; its next is ", producer.sequence + 1, ", or use another producer"));
   }
+  if (batch.also) RETURN_IF_ERROR(batch.also(sql_));
   sql_.Run("INSERT INTO log VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", head_, position_, batch.rows,
            batch.producer, batch.sequence, UnixMicros(), batch.checksum, Binary{batch.features});
-  advanced_[batch.producer] = {batch.sequence, producer.rows + batch.rows, batch.cursor};
+  advanced_[batch.producer] = After(batch, position_, producer);
   position_ += batch.rows;
   return Appended{position_, false};
 }
 
+absl::StatusOr<uint64_t> LogAppender::AppendRollback() {
+  RETURN_IF_ERROR(refusal_);
+  sql_.Run("INSERT INTO log VALUES ($1, $2, 1, '', $2, $3, $4, $5)", head_, position_, UnixMicros(),
+           Checksum(""), Binary{""});
+  return ++position_;
+}
+
 ProducerRecord FindProducer(Sql& sql, int64_t model, const std::string& name) {
-  Rows row =
-      sql.Query("SELECT sequence, row_count, cursor FROM producers WHERE model = $1 AND name = $2",
-                model, name);
-  return row.Next() ? ProducerRecord(row.Integer(0), row.Integer(1), row.Text(2))
-                    : ProducerRecord();
+  static const std::string kQuery = absl::StrCat(kSelectProducers, "AND name = $2");
+  Rows row = sql.Query(kQuery, model, name);
+  return row.Next() ? ReadProducer(row) : ProducerRecord();
+}
+
+std::vector<std::pair<std::string, ProducerRecord>> ListProducers(Sql& sql, int64_t model,
+                                                                  int most) {
+  static const std::string kQuery =
+      absl::StrCat(kSelectProducers, "ORDER BY updated DESC LIMIT $2");
+  std::vector<std::pair<std::string, ProducerRecord>> producers;
+  for (Rows rows = sql.Query(kQuery, model, most); rows.Next();)
+    producers.emplace_back(rows.Text(7), ReadProducer(rows));
+  return producers;
+}
+
+absl::StatusOr<Appended> CountBatch(Sql& sql, int64_t model, const LogBatch& batch) {
+  const std::optional<uint64_t> position =
+      sql.Integer("SELECT position FROM models WHERE id = $1", model);
+  if (!position) return absl::NotFoundError("it was deleted");
+  const ProducerRecord producer = FindProducer(sql, model, batch.producer);
+  RETURN_IF_ERROR(CheckNoGap(batch, producer));
+  if (batch.sequence <= producer.sequence) return Appended{*position, true};
+  if (batch.also) RETURN_IF_ERROR(batch.also(sql));
+  StoreProducer(sql, model, batch.producer, After(batch, *position, producer));
+  return Appended{*position, false};
 }
 
 absl::Status ReadLog(Sql& sql, int64_t head, uint64_t begin, uint64_t end,
-                     absl::FunctionRef<absl::Status(absl::string_view, uint64_t)> visit) {
+                     absl::FunctionRef<absl::Status(const LogRecord&)> visit) {
   const uint64_t last = LastOfSomeRecords(sql, head, begin, end).value_or(begin);
   Rows records = sql.Query(
-      "SELECT position, checksum, features, row_count FROM log "
+      "SELECT position, checksum, features, row_count, producer FROM log "
       "WHERE head = $1 AND position >= $2 AND position <= $3 ORDER BY position",
       head, begin, last);
   for (uint64_t position = begin; position <= last; position += records.Integer(3)) {
@@ -163,21 +219,58 @@ absl::Status ReadLog(Sql& sql, int64_t head, uint64_t begin, uint64_t end,
       return absl::DataLossError(
           absl::StrCat("the log record at position ", position, " is absent or damaged"));
     }
-    RETURN_IF_ERROR(visit(records.Bytes(2), records.Integer(3)));
+    RETURN_IF_ERROR(
+        visit(LogRecord(position, records.Integer(3), records.Bytes(4), records.Bytes(2))));
   }
   return absl::OkStatus();
+}
+
+uint64_t RecordStart(Sql& sql, int64_t head, uint64_t position) {
+  return sql
+      .Integer("SELECT max(position) FROM log WHERE head = $1 AND position <= $2", head, position)
+      .value_or(0);
+}
+
+uint64_t LogBytes(Sql& sql, int64_t head, uint64_t begin, uint64_t end) {
+  return sql
+      .Integer(
+          "SELECT CAST(sum(length(features)) AS BIGINT) FROM log "
+          "WHERE head = $1 AND position >= $2 AND position < $3",
+          head, begin, end)
+      .value_or(0);
+}
+
+std::optional<int64_t> TimeAt(Sql& sql, int64_t head, uint64_t position) {
+  return sql.Integer(
+      "SELECT created FROM log WHERE head = $1 AND position >= $2 ORDER BY position LIMIT 1", head,
+      position);
+}
+
+uint64_t PositionAt(Sql& sql, int64_t head, uint64_t begin, uint64_t end, int64_t time) {
+  uint64_t low = begin;
+  for (uint64_t high = end; low < high;) {
+    const uint64_t middle = low + (high - low) / 2;
+    if (TimeAt(sql, head, middle).value_or(INT64_MAX) > time) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return sql.Integer("SELECT min(position) FROM log WHERE head = $1 AND position >= $2", head, low)
+      .value_or(end);
 }
 
 std::map<int64_t, LogEnd> FindLogEnds(Sql& sql, const std::vector<int64_t>& heads,
                                       absl::string_view cpu_level) {
   std::map<int64_t, LogEnd> ends;
   if (heads.empty()) return ends;
+  const std::string list = JsonList(heads);
   Rows rows = sql.Query(
       "SELECT heads.id, models.position, "
       "(SELECT CASE WHEN cpu_level != $2 THEN snapshots.position END FROM snapshots "
-      "WHERE head = heads.id ORDER BY snapshots.position DESC LIMIT 1) "
+      "WHERE head = heads.id ORDER BY epoch DESC, snapshots.position DESC LIMIT 1) "
       "FROM heads JOIN models ON models.id = heads.model WHERE heads.id IN EACH($1)",
-      absl::StrCat("[", absl::StrJoin(heads, ","), "]"), cpu_level);
+      list, cpu_level);
   while (rows.Next()) ends[rows.Integer(0)] = LogEnd(rows.Integer(1), rows.Integer(2));
   return ends;
 }
@@ -191,30 +284,32 @@ std::optional<uint64_t> BeginSnapshot(Sql& sql, int64_t head, uint64_t last_know
 }
 
 absl::Status AddSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot,
-                         uint64_t min_log_bytes) {
+                         const SnapshotSpacing& spacing) {
   if (IsRetired(sql, head)) return RetiredError();
   const std::vector<SnapshotRecord> earlier = ListSnapshots(sql, head);
-  if (!earlier.empty() && earlier[0].position > snapshot.position)
+  if (!earlier.empty() && earlier[0].order() > snapshot.order())
     return absl::AbortedError("a later snapshot is stored");
-  if ((!earlier.empty() && earlier[0].position == snapshot.position) ||
-      (earlier.size() > 1 && earlier[0].log_bytes - earlier[1].log_bytes < min_log_bytes)) {
+  const bool close =
+      earlier.size() > 1 && earlier[0].epoch == earlier[1].epoch &&
+      earlier[0].log_bytes - earlier[1].log_bytes < spacing.log_bytes &&
+      static_cast<double>(earlier[0].created - earlier[1].created) < spacing.seconds * 1e6;
+  if (close || (!earlier.empty() && earlier[0].order() == snapshot.order()))
     DeleteSnapshot(sql, head, earlier[0]);
-  }
-  sql.Run("INSERT INTO snapshots VALUES ($1, $2, $3, $4, $5, $6, $7)", head, snapshot.position,
-          snapshot.blob, snapshot.rows_learned, snapshot.log_bytes, snapshot.cpu_level,
-          UnixMicros());
+  sql.Run("INSERT INTO snapshots VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", head, snapshot.epoch,
+          snapshot.position, snapshot.blob, snapshot.rows_learned, snapshot.log_bytes,
+          snapshot.cpu_level, UnixMicros());
   return absl::OkStatus();
 }
 
 std::vector<SnapshotRecord> ListSnapshots(Sql& sql, int64_t head) {
   std::vector<SnapshotRecord> snapshots;
   Rows rows = sql.Query(
-      "SELECT position, blob, rows_learned, log_bytes, cpu_level FROM snapshots WHERE head = $1 "
-      "ORDER BY position DESC",
+      "SELECT position, blob, rows_learned, log_bytes, cpu_level, epoch, created FROM snapshots "
+      "WHERE head = $1 ORDER BY epoch DESC, position DESC",
       head);
   while (rows.Next()) {
     snapshots.emplace_back(rows.Integer(0), rows.Integer(1), rows.Integer(2), rows.Integer(3),
-                           rows.Text(4));
+                           rows.Text(4), rows.Integer(5), rows.Integer(6));
   }
   return snapshots;
 }

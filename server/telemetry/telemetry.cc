@@ -107,11 +107,14 @@ std::string Telemetry::Render(const std::vector<Gauge>& gauges) const {
   for (const Gauge& gauge : gauges) {
     auto family = std::ranges::find(families, gauge.name, &prometheus::MetricFamily::name);
     if (family == families.end()) {
-      family = families.insert(family, {gauge.name, gauge.help, prometheus::MetricType::Gauge});
+      family =
+          families.insert(family, {gauge.name, gauge.help,
+                                   gauge.name.ends_with("_total") ? prometheus::MetricType::Counter
+                                                                  : prometheus::MetricType::Gauge});
     }
     prometheus::ClientMetric& metric = family->metric.emplace_back();
     for (const auto& [name, value] : gauge.labels) metric.label.push_back({name, value});
-    metric.gauge.value = gauge.value;
+    metric.gauge.value = metric.counter.value = gauge.value;
   }
   return prometheus::TextSerializer().Serialize(families);
 }

@@ -10,7 +10,7 @@
 
 namespace learnd {
 
-// A value that is read when the metrics are.
+// A value that is read when the metrics are. It is a counter if its name ends in _total.
 struct Gauge {
   std::string name;
   std::string help;

@@ -220,8 +220,9 @@ TEST_F(TwoReplicas, OneAdoptsASnapshotThatAnotherCpuLevelComputed) {
   // The model of other rows stands in for one that was rounded differently.
   Must(SendTo(*first_, "rounded", ExampleRows(300, 2)));
   const auto blob = Must(BlobWriter::Of(first_->database(), ExportedBy(*first_, "rounded")));
-  Must(first_->database().Write(
-      [&](Sql& sql) { return AddSnapshot(sql, 1, {300, blob->Keep(sql), 300, 0, "another"}, 0); }));
+  Must(first_->database().Write([&](Sql& sql) {
+    return AddSnapshot(sql, 1, {300, blob->Keep(sql), 300, 0, "another"}, {});
+  }));
 
   Must(SendTo(*first_, "rounded", rows_));
   const std::string expected = ExportedBy(*first_, "rounded");

@@ -60,7 +60,8 @@ class Storage : public testing::TestWithParam<std::string> {
   void Snapshot(uint64_t position, uint64_t min_log_bytes = 0) {
     const auto blob = Must(BlobWriter::Of(*database_, "s"));
     Must(database_->Write([&](Sql& sql) {
-      return AddSnapshot(sql, head_, {position, blob->Keep(sql), 0, 100 * position}, min_log_bytes);
+      return AddSnapshot(sql, head_, {position, blob->Keep(sql), 0, 100 * position},
+                         {min_log_bytes});
     }));
   }
 
@@ -79,7 +80,7 @@ class Storage : public testing::TestWithParam<std::string> {
   }
 
   absl::Status ReadFrom(uint64_t position) {
-    const auto ignore = [](absl::string_view, uint64_t) { return absl::OkStatus(); };
+    const auto ignore = [](const LogRecord&) { return absl::OkStatus(); };
     return database_->Read([&](Sql& sql) { return ReadLog(sql, head_, position, 1000, ignore); });
   }
 
