@@ -32,7 +32,8 @@ struct Row {
 };
 using Rows = std::span<const Row>;
 
-std::vector<Row> Split(absl::string_view text, CsvDialect dialect, size_t most_rows = SIZE_MAX) {
+std::vector<Row> SplitRows(absl::string_view text, CsvDialect dialect,
+                           size_t most_rows = SIZE_MAX) {
   std::vector<Row> rows;
   CsvScanner scanner(text, dialect);
   for (size_t line = 1; !scanner.done() && rows.size() < most_rows;
@@ -74,7 +75,8 @@ char FindDelimiter(absl::string_view text, char usual) {
   char best = usual;
   size_t best_rows = 0;
   for (const char delimiter : kDelimiters) {
-    const std::vector<Row> rows = Split(text, {delimiter, delimiter != '\t'}, kRowsToFindDelimiter);
+    const std::vector<Row> rows =
+        SplitRows(text, {delimiter, delimiter != '\t'}, kRowsToFindDelimiter);
     const Width width(rows);
     const bool plausible = width.cells > 1 && (delimiter == usual || 2 * width.rows > width.total);
     if (plausible && width.rows > best_rows) {
@@ -92,8 +94,8 @@ bool TabsAreQuoted(const Prefix& prefix) {
       !absl::StrContains(text, "\n\"")) {
     return false;
   }
-  const std::vector<Row> rows = Split(text, {'\t', true});
-  const Width plain(Split(text, {'\t', false}));
+  const std::vector<Row> rows = SplitRows(text, {'\t', true});
+  const Width plain(SplitRows(text, {'\t', false}));
   const bool cut_short = !prefix.whole_file && plain.rows < plain.total;
   return absl::c_all_of(rows, [&](const Row& row) {
     // Quotes that join rows which are whole without them are stray.
@@ -223,7 +225,7 @@ absl::StatusOr<TextLayout> InspectCsv(const Prefix& prefix, char usual_delimiter
                                           : FindDelimiter(table.text, usual_delimiter)};
   dialect.quotes =
       options.quotes ? *options.quotes : dialect.delimiter != '\t' || TabsAreQuoted(table);
-  const std::vector<Row> rows = Split(table.text, dialect);
+  const std::vector<Row> rows = SplitRows(table.text, dialect);
   const bool has_header = options.header_line != 0;
   const size_t first = options.header_line ? 0 : FindHeader(rows);
   const Row& header = rows[first];

@@ -70,10 +70,10 @@ class ClassificationScorer final : public Scorer {
     const NumberBuffer numbers = probabilities->numbers();
     const auto* doubles = std::get_if<Buffer<double>>(&numbers);
     const size_t width = probabilities->width();
-    if (doubles == nullptr || width != predicted->dictionary().size()) {
+    if (doubles == nullptr || width != probabilities->element_names().size()) {
       return absl::InternalError("the model's probabilities do not match its labels");
     }
-    Translate(predicted->dictionary(), target.dictionary());
+    Translate(probabilities->element_names(), predicted->dictionary(), target.dictionary());
 
     for (size_t row = 0; row < target.rows(); ++row) {
       const double weight = weights.empty() ? 1 : weights[row];
@@ -116,10 +116,16 @@ class ClassificationScorer final : public Scorer {
   }
 
  private:
-  void Translate(const Strings& model_labels, const Strings& truth_labels) {
-    if (model_.IsFor(model_labels) && truth_.IsFor(truth_labels)) return;
+  void Translate(const Strings& model_labels, const Strings& predicted_labels,
+                 const Strings& truth_labels) {
+    if (model_.IsFor(model_labels) && predicted_.IsFor(predicted_labels) &&
+        truth_.IsFor(truth_labels))
+      return;
     model_ = {model_labels, {}};
     for (const std::string& label : model_labels) model_.codes.push_back(labels_.Add(label));
+    predicted_ = {predicted_labels, {}};
+    for (const std::string& label : predicted_labels)
+      predicted_.codes.push_back(labels_.Add(label));
     truth_ = {truth_labels, {}};
     for (const std::string& label : truth_labels) truth_.codes.push_back(labels_.Find(label));
     tallies_.resize(labels_.size());
@@ -136,7 +142,7 @@ class ClassificationScorer final : public Scorer {
   void AddDecision(int32_t actual, int32_t model_code, double weight) {
     tallies_[actual].actual += weight;
     if (model_code == kMissingCode) return;
-    const int32_t predicted = model_.codes[model_code];
+    const int32_t predicted = predicted_.codes[model_code];
     tallies_[predicted].predicted[static_cast<size_t>(predicted == actual)] += weight;
     if (!options_.streaming) confusion_[{actual, predicted}] += weight;
   }
@@ -231,6 +237,7 @@ class ClassificationScorer final : public Scorer {
   Dictionary labels_;  // Every label that the model has had. Codes below are into this.
   int32_t positive_ = kMissingCode;
   Translation model_;
+  Translation predicted_;
   Translation truth_;
   std::vector<int32_t> elements_;  // Where each label is in the current probabilities.
 

@@ -64,3 +64,44 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than one streamed row is refused for every ten learned.
+
+      - alert: LearndErrorsRising
+        expr: max by (model, version) (learnd_drift{in="errors"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A model's loss has risen. `learnctl model history` shows who has been teaching it.
+
+      - alert: LearndInputsDrifting
+        expr: max by (model, version) (learnd_drift{in="inputs"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A model's inputs have changed. `learnctl model show` names the columns.
+
+      - alert: LearndGuardServing
+        expr: max by (model) (learnd_live_guarded) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: An earlier state answers for a live head, until it is rolled back or released.
+
+      - alert: LearndUnseenCategories
+        expr: max by (model, version) (learnd_unseen_categories_per_row) > 0.2
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A model meets a category that it has never seen in every fifth row.
+
+      - alert: LearndInputsMissing
+        expr: learnd_missing_ratio > learnd_missing_ratio offset 1h + 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenth more of a model's input cells are missing than an hour ago.
+
+      - alert: LearndCandidateFailing
+        expr: >
+          sum by (model, alias) (rate(learnd_split_failures_total{side!="incumbent"}[5m]))
+          / sum by (model, alias) (rate(learnd_split_calls_total{side!="incumbent"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A shadow or canary fails over 5% of its calls.

@@ -101,16 +101,16 @@ absl::StatusOr<PairedLosses> PairOnData(App& app, DataReader& reader, const Sett
   Contestant incumbent(old_model);
   Contestant candidate(new_model);
   PairedLosses paired;
-  RETURN_IF_ERROR(ForEachSlice(old_model->signature(), reader, roles, cancelled,
-                               [&](const Dataset& truth) -> absl::Status {
-                                 RETURN_IF_ERROR(incumbent.Add(truth));
-                                 RETURN_IF_ERROR(candidate.Add(truth));
-                                 if (incumbent.losses().size() != candidate.losses().size())
-                                   return Invalid("the two versions cannot score the same rows");
-                                 for (size_t row = 0; row < incumbent.losses().size(); ++row)
-                                   paired.Add(incumbent.losses()[row], candidate.losses()[row]);
-                                 return absl::OkStatus();
-                               }));
+  const auto pair = [&](const Dataset& truth) -> absl::Status {
+    RETURN_IF_ERROR(incumbent.Add(truth));
+    RETURN_IF_ERROR(candidate.Add(truth));
+    if (incumbent.losses().size() != candidate.losses().size())
+      return Invalid("the two versions cannot score the same rows");
+    for (size_t row = 0; row < incumbent.losses().size(); ++row)
+      paired.Add(incumbent.losses()[row], candidate.losses()[row]);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ForEachSlice(old_model->signature(), reader, roles, cancelled, pair));
   RETURN_IF_ERROR(candidate.Rows().status());
   ASSIGN_OR_RETURN(result.rows, incumbent.Rows());
   if (incumbent.by_row()) return paired;

@@ -32,7 +32,7 @@ absl::Status PlanReturn(Sql& sql, const Moment& to, Plan& plan) {
   plan.wanted = {log.EpochAt(position), {position, log.model.position}};
   plan.what = absl::StrCat("as it was at position ", position);
   if (plan.wanted.parent != log.EpochAt(log.model.position))
-    plan.notes.push_back("The rollbacks made since then are undone too.");
+    plan.notes.emplace_back("The rollbacks made since then are undone too.");
   return absl::OkStatus();
 }
 
@@ -100,21 +100,20 @@ absl::StatusOr<ModelState> GoLive(App& app, const RollbackRequest& request, cons
   ASSIGN_OR_RETURN(const auto blob, BlobWriter::Of(app.database(), Encode(rebuild.trained())));
   SnapshotRecord snapshot = rebuild.snapshot();
   const int64_t head = plan.log.model.head->id;
-  RETURN_IF_ERROR(app.models().Change(
-      request.model, request.actor,
-      [&](Sql& sql, const ModelRecord& model) -> absl::StatusOr<std::string> {
-        ASSIGN_OR_RETURN(const KeptLog now, KeptLog::Read(sql, request.model));
-        if (model.head->id != head || now.rollbacks.size() != plan.log.rollbacks.size() ||
-            now.earliest > snapshot.position) {
-          return absl::AbortedError("its live head or log changed meanwhile; try again");
-        }
-        ASSIGN_OR_RETURN(snapshot.epoch, LogAppender(sql, head).AppendRollback());
-        snapshot.blob = blob->Keep(sql);
-        RETURN_IF_ERROR(AddSnapshot(sql, head, snapshot, {}));
-        AddRollback(sql, head, snapshot.epoch, plan.wanted);
-        SetGuard(sql, head, {model.head->guard.factor, snapshot.epoch});
-        return "rolled back: the live head " + plan.what;
-      }));
+  const auto edit = [&](Sql& sql, const ModelRecord& model) -> absl::StatusOr<std::string> {
+    ASSIGN_OR_RETURN(const KeptLog now, KeptLog::Read(sql, request.model));
+    if (model.head->id != head || now.rollbacks.size() != plan.log.rollbacks.size() ||
+        now.earliest > snapshot.position) {
+      return absl::AbortedError("its live head or log changed meanwhile; try again");
+    }
+    ASSIGN_OR_RETURN(snapshot.epoch, LogAppender(sql, head).AppendRollback());
+    snapshot.blob = blob->Keep(sql);
+    RETURN_IF_ERROR(AddSnapshot(sql, head, snapshot, {}));
+    AddRollback(sql, head, snapshot.epoch, plan.wanted);
+    SetGuard(sql, head, {model.head->guard.factor, snapshot.epoch});
+    return "rolled back: the live head " + plan.what;
+  };
+  RETURN_IF_ERROR(app.models().Change(request.model, request.actor, edit));
   // As the guard has changed, a head that is loaded here has caught up with the rollback.
   return ModelState{request.model, 0, snapshot.epoch};
 }

@@ -132,7 +132,8 @@ absl::StatusOr<UpdateSession> UpdateSession::Open(App& app, const OpenRequest& r
     ASSIGN_OR_RETURN(session.model_, app.models().Load({request.model}));
     session.roles_ = request.columns.roles;
     if (session.model_->state().version != 0)
-      session.notes_.push_back("The model has no live head, so labels are scored but not learned.");
+      session.notes_.emplace_back(
+          "The model has no live head, so labels are scored but not learned.");
   } else {
     RETURN_IF_ERROR(AboutModel(request.model, session.OpenHead(request)));
   }

@@ -95,35 +95,41 @@ class Spamd:
         self.ask("TELL", path, f"Message-class: {'spam' if spam else 'ham'}\r\nSet: local\r\n")
 
 
-Feedback = Callable[[int, bool, bool], bool | None]
-"""From a message's number, label and verdict to the label that is taught, if any."""
+Feedback = Callable[[int, bool, bool, int], bool | None]
+"""From a message's number, label and verdict, and the count so far of the rarer label, to the label
+that is taught, if any."""
 
 
-def always(_number: int, spam: bool, _verdict: bool) -> bool:
+def always(_number: int, spam: bool, _verdict: bool, _rarer: int) -> bool:
     return spam
 
 
-def noisy(number: int, spam: bool, _verdict: bool) -> bool:
+def noisy(number: int, spam: bool, _verdict: bool, _rarer: int) -> bool:
     return spam != (random.Random(number).random() < 0.05)
 
 
-def on_errors(number: int, spam: bool, verdict: bool) -> bool | None:
-    """All of the first 200 messages, which stand for the folders that a filter starts from."""
-    return spam if number < 200 or verdict != spam else None
+def on_errors(_number: int, spam: bool, verdict: bool, rarer: int) -> bool | None:
+    """All until there are 100 of each label, like the folders that a filter starts from."""
+    return spam if rarer < 100 or verdict != spam else None
 
 
 def replay(judge: Filter, corpus: list[Mail], feedback: Feedback) -> tuple[float, str]:
-    """(1 - AUC) in percent; and spam caught at 0.1% false positives, and by the verdicts."""
+    """(1 - AUC) in percent; spam caught at 0.1% false positives; and the verdicts' false positives
+    and misses, in all and once there have been 10 of each label."""
+    truth = np.array([mail.spam for mail in corpus])
+    rarer = np.minimum(np.cumsum(truth) - truth, np.cumsum(~truth) - ~truth)
     judged = []
     for number, (path, spam) in enumerate(corpus):
         judged.append(judge.check(path))
-        if (label := feedback(number, spam, judged[-1][1])) is not None:
+        if (label := feedback(number, spam, judged[-1][1], rarer[number])) is not None:
             judge.learn(path, label)
-    truth = np.array([mail.spam for mail in corpus])
     scores, verdicts = (np.array(column) for column in zip(*judged, strict=True))
     caught = np.mean(scores[truth] > np.quantile(scores[~truth], 0.999, method="higher"))
-    mistakes = f"{np.sum(verdicts & ~truth)} + {np.sum(~verdicts & truth)}"
-    return 100 * (1 - roc_auc_score(truth, scores)), f"{caught:.1%}, {mistakes}"
+    whole, ready = (
+        f"{np.sum(verdicts & ~truth & counted)} + {np.sum(~verdicts & truth & counted)}"
+        for counted in (rarer >= 0, rarer >= 10)
+    )
+    return 100 * (1 - roc_auc_score(truth, scores)), f"{caught:.1%}, {whole} ({ready})"
 
 
 def spam_quality(scratch: Path) -> Iterator[Result]:
@@ -190,8 +196,32 @@ def spam_speed_short(scratch: Path) -> Iterator[Result]:
     yield from time_both(scratch, sms(scratch), "SMS", target=False)
 
 
+def spam_memory(scratch: Path) -> Iterator[Result]:
+    draw = random.Random(1)
+    for job, count, users in (
+        ("10,000 users", 50_000, 10_000),
+        ("a million random messages", 10**6, 0),
+    ):
+        with (scratch / "rows.csv").open("w") as rows:
+            rows.write("message,label,user\n")
+            for number in range(count):
+                user = f"u{number % users}" if users else ""
+                rows.write(
+                    f"{draw.randbytes(60).hex(' ', 3)},{draw.choice(['spam', 'ham'])},{user}\n"
+                )
+        with serve() as server:
+            roles = ["--target", "label", "--role", "user=user", "--type", "message=text"]
+            server.learnctl("stream", "m", scratch / "rows.csv", "--learner", "spam", *roles)
+            resident = f"{server.memory_mb('VmRSS'):.0f} MB at rest"
+            server.learnctl("model", "export", "m", scratch / "model")
+            yield Result(
+                f"Peak memory with {job}", server.memory_mb(), "Limit", 1000, "MB", 1, resident
+            )
+
+
 BENCHMARKS: dict[str, Benchmark] = {
     "spam": spam_speed,
     "spam-short": spam_speed_short,
+    "spam-memory": spam_memory,
     "spam-quality": spam_quality,
 }

@@ -237,6 +237,19 @@ TEST_F(Rights, TokensComeAndGoWithoutARestartAndARevokedStreamEnds) {
   EXPECT_EQ(Must(As("new").GetModel("m")).state.position, rows_.rows());
 }
 
+TEST_F(Rights, TheHistoryNamesTheTokenThatMadeEachChange) {
+  Must(As("train").Train("m", rows_, {{"online_linear"}, TargetY()}));
+  Must(As("admin").SetAlias("m", "stable"));
+  const auto stream = Must(As("update").StreamUpdate("m", {"p"}, nullptr));
+  Must(stream->Send(rows_, ""));
+  Must(stream->Finish());
+  const client::History history = Must(As("admin").GetHistory("m"));
+  std::vector<std::string> actors;
+  for (const client::History::Event& event : history.events) actors.push_back(event.actor);
+  EXPECT_THAT(actors, ElementsAre("train", "admin", "update"));
+  EXPECT_EQ(history.producers.at(0).actor, "update");
+}
+
 TEST_F(Rights, ANameIsNeverAPath) {
   for (const char* name : {"../m", "/m", "a/b", "..", ".m"})
     EXPECT_TRUE(IsInvalid(As("admin").Train(name, rows_, {.columns = TargetY()}), "cannot name"));

@@ -5,6 +5,7 @@
 #include "server/app/overview.h"
 #include "server/app/prediction.h"
 #include "server/app/training.h"
+#include "server/app/undo.h"
 #include "server/app/updates.h"
 #include "server/storage/blobs.h"
 #include "server/storage/sweeper.h"
@@ -106,6 +107,33 @@ TEST_F(LiveHead, ADamagedLogRecordIsNeverSkipped) {
   Execute("DELETE FROM snapshots WHERE position = 200");
   Execute("UPDATE log SET features = features || 'x' WHERE position = 100");
   ExpectQuarantinedAtStart("record at position 100");
+}
+
+TEST_F(LiveHead, ARollbackPastADamagedRecordEndsTheQuarantine) {
+  Must(Send("first", rows_.Slice(0, 100)));
+  LearnTwoBatchesAndRestart();
+  Execute("DELETE FROM snapshots WHERE position = 200");
+  Execute("UPDATE log SET checksum = 1 WHERE position = 100");
+  ExpectQuarantinedAtStart("damaged");
+  Must(Rollback(*app_, {.model = "m", .to = Moment{false, 100}}, [] { return false; }));
+  EXPECT_TRUE(Exported("m") == Exported("first"));
+  EXPECT_EQ(Must(Send("m", rows_)).outcome.position, 501);
+}
+
+TEST_F(LiveHead, ARetryOfAnUndoneBatchIsADuplicate) {
+  const std::string learned = LearnTwoBatchesAndRestart();
+  Must(Rollback(*app_, {.model = "m", .to = Moment{false, 100}}, [] { return false; }));
+  const std::string undone = Exported("m");
+  UpdateSession session = Must(UpdateSession::Open(*app_, {"m", "p"}));
+  std::promise<bool> duplicate;
+  const auto outcome = duplicate.get_future().share();
+  Must(session.Update(
+      2, "", rows_.Slice(100, 200),
+      [reply = std::make_shared<std::promise<bool>>(std::move(duplicate))](const auto& answer) {
+        reply->set_value(answer.ok() && answer->outcome.duplicate);
+      }));
+  EXPECT_TRUE(outcome.get());
+  EXPECT_TRUE(Exported("m") == undone && undone != learned);
 }
 
 TEST_F(LiveHead, ALogThatKeepsCrashingIsQuarantinedUntilACleanStop) {

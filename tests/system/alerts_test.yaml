@@ -134,6 +134,61 @@ tests:
             exp_annotations:
               summary: More than one streamed row is refused for every ten learned.
 
+  - interval: 1m
+    input_series:
+      - {series: 'learnd_drift{model="a",version="live",in="errors"}', values: 0 0 1}
+      - {series: 'learnd_drift{model="b",version="2",in="inputs"}', values: 0 0 1}
+      - {series: 'learnd_live_guarded{model="a"}', values: 0 0 1}
+      - {series: 'learnd_unseen_categories_per_row{model="a",version="1"}', values: 0.3x40}
+      - {series: 'learnd_unseen_categories_per_row{model="b",version="1"}', values: 0.1x40}
+      - {series: 'learnd_missing_ratio{model="a"}', values: 0.3x70 0.5x20}
+      - {series: 'learnd_missing_ratio{model="b"}', values: 0.9x90}
+      - {series: 'learnd_split_calls_total{model="a",alias="x",side="canary"}', values: 0+100x20}
+      - {series: 'learnd_split_failures_total{model="a",alias="x",side="canary"}', values: 0+10x20}
+    alert_rule_test:
+      - {alertname: LearndErrorsRising, eval_time: 1m}
+      - alertname: LearndErrorsRising
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {model: a, version: live, severity: critical}
+            exp_annotations:
+              summary: A model's loss has risen. `learnctl model history` shows who has been teaching it.
+      - {alertname: LearndInputsDrifting, eval_time: 1m}
+      - alertname: LearndInputsDrifting
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {model: b, version: "2", severity: warning}
+            exp_annotations:
+              summary: A model's inputs have changed. `learnctl model show` names the columns.
+      - {alertname: LearndGuardServing, eval_time: 1m}
+      - alertname: LearndGuardServing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {model: a, severity: critical}
+            exp_annotations:
+              summary: An earlier state answers for a live head, until it is rolled back or released.
+      - {alertname: LearndUnseenCategories, eval_time: 29m}
+      - alertname: LearndUnseenCategories
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {model: a, version: "1", severity: warning}
+            exp_annotations:
+              summary: A model meets a category that it has never seen in every fifth row.
+      - {alertname: LearndInputsMissing, eval_time: 75m}
+      - alertname: LearndInputsMissing
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {model: a, severity: warning}
+            exp_annotations:
+              summary: A tenth more of a model's input cells are missing than an hour ago.
+      - {alertname: LearndCandidateFailing, eval_time: 9m}
+      - alertname: LearndCandidateFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {model: a, alias: x, severity: warning}
+            exp_annotations:
+              summary: A shadow or canary fails over 5% of its calls.
+
   # With no server left to scrape.
   - interval: 1m
     alert_rule_test:

@@ -69,7 +69,12 @@ def test_every_query_finds_data_in_a_real_server(tools, server, points, ask_prom
     wait_for(lambda: ask_prometheus("learnd_store_up"), "a scrape")
     server.learnctl("train", "batch", points, "--target", "side")
     server.learnctl("stream", "live", points, "--target", "side")
-    server.learnctl("predict", "live", points)
+    server.learnctl("train", "batch", points, "--target", "side")
+    server.learnctl("model", "alias", "batch@1", "stable")
+    server.learnctl("model", "split", "batch@2", "stable", "--shadow", "100")
+    kept = server.learnctl("predict", "batch@stable", points, "--keep").stdout.splitlines()[1]
+    labels = f"prediction_id,side\n{kept.split(',')[-1]},up\n"
+    server.learnctl("stream", "batch", "-", "--late", input=labels)
     server.learnctl("model", "show", "absent", check=False)
     for query in QUERIES:
         filled = query.replace("$instance", ".*").replace("$__rate_interval", "5m")
@@ -85,6 +90,33 @@ def test_every_query_finds_data_in_a_real_server(tools, server, points, ask_prom
     manual = (ROOT / "docs/monitoring.md").read_text()
     for name in re.findall(r"# TYPE (\w+)", metrics) + [rule["alert"] for rule in RULES]:
         assert f"`{name}`" in manual
+
+
+@pytest.mark.skipif("LEARND_TEST_DATA" not in os.environ, reason="needs the real data")
+def test_flipped_spam_labels_fire_the_alert_until_they_are_rolled_back(server, ask_prometheus):
+    [rule] = [rule["expr"] for rule in RULES if rule["alert"] == "LearndErrorsRising"]
+    header, *rows = (
+        (Path(os.environ["LEARND_TEST_DATA"]) / "text/sms_spam.tsv")
+        .read_text()
+        .splitlines(keepends=True)
+    )
+    flipped = [
+        ("spam" + row[3:]) if row[0] == "h" else ("ham" + row[4:]) for row in rows[5000:5500]
+    ]
+
+    def send(producer, lines):
+        flags = ["--format", "tsv", "--learner", "spam", "--target", header.split()[0]]
+        server.learnctl(
+            "stream", "sms", "-", *flags, "--producer", producer, input=header + "".join(lines)
+        )
+
+    send("honest", rows[:5000])
+    wait_for(lambda: ask_prometheus("learnd_live_position == 5000"), "a scrape")
+    assert not ask_prometheus(rule)
+    send("liar", flipped)
+    wait_for(lambda: ask_prometheus(rule), "the alert")
+    server.learnctl("model", "rollback", "sms", "--without-producer", "liar")
+    wait_for(lambda: not ask_prometheus(rule), "the alert's end")
 
 
 def test_compose_keeps_the_volume_and_publishes_only_on_loopback():
