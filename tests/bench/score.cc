@@ -1,6 +1,6 @@
 // Times Predict on one thread, and prints one JSON object.
 //
-//   bench_score MODEL_FILE FLOAT_FILE BATCH_ROWS [ADDRESS MODEL]
+//   bench_score MODEL_FILE FLOAT_FILE BATCH_ROWS [explain | ADDRESS MODEL]
 //
 // FLOAT_FILE holds the model's inputs as 32-bit floats, column after column. With an address, each
 // batch is one call to that server, and otherwise the model runs in this process.
@@ -36,7 +36,7 @@ Table ReadInputs(const std::string& path, const Schema& inputs) {
 }
 
 absl::Status Run(const std::vector<std::string>& words) {
-  if (words.size() != 3 && words.size() != 5) return Invalid("see the top of tests/bench/score.cc");
+  if (words.size() < 3 || words.size() > 5) return Invalid("see the top of tests/bench/score.cc");
   ASSIGN_OR_RETURN(const TrainedModel trained,
                    ReadModelFile(ReadFile(words[0]), StandardCatalog(), SIZE_MAX));
   const Table table = ReadInputs(words[1], trained.model->signature().inputs);
@@ -48,7 +48,7 @@ absl::Status Run(const std::vector<std::string>& words) {
     const Stopwatch stopwatch;
     for (size_t begin = 0; begin < table.rows(); begin += batch_rows) {
       const Table batch = table.Slice(begin, std::min(begin + batch_rows, table.rows()));
-      PredictContext context;
+      PredictContext context{.explain = words.back() == "explain"};
       RETURN_IF_ERROR(client ? client->Predict(words[4], batch).status()
                              : trained.model->Predict(batch, context).status());
     }

@@ -129,6 +129,15 @@ def forest_letter(scratch: Path) -> Iterator[Result]:
     yield from race(scratch, "Unpruned tree, letter", halves, unpruned, one, "accuracy", 2, 5)
 
 
+def forest_small(scratch: Path) -> Iterator[Result]:
+    peers = {
+        "oneDAL": onedal.RandomForestClassifier(100, random_state=0),
+        "scikit-learn": ensemble.RandomForestClassifier(100, random_state=0),
+    }
+    recipe: dict[str, object] = {"learner": "forest"}
+    yield from race(scratch, "Forest, 500 × 10", generated(500, 10), recipe, peers, "auc", 1, 5)
+
+
 def forest_fashion(_: Path) -> Iterator[Result]:
     (x, y), test = fashion_arrays("train"), fashion_arrays("t10k")
     peer = onedal.RandomForestClassifier(100, random_state=0)
@@ -142,8 +151,8 @@ def forest_fashion(_: Path) -> Iterator[Result]:
     yield Result("Forest, Fashion-MNIST", ours, "oneDAL", theirs, "s", 3, quality)
 
 
-def scoring_seconds(model: Path, floats: Path, batch: int, *server: str) -> Timed:
-    command = [BIN / "bench_score", model, floats, batch, *server]
+def scoring_seconds(model: Path, floats: Path, batch: int, *options: str) -> Timed:
+    command = [BIN / "bench_score", model, floats, batch, *options]
     return Timed(run_json([str(word) for word in command])["seconds"])
 
 
@@ -224,9 +233,20 @@ def scoring(scratch: Path) -> Iterator[Result]:
             best, name = min(zip(theirs, peers, strict=True))
             job = f"Scoring 300 trees of depth 6, {batch:,} at a time"
             yield Result(job, ours, name, best, "µs/row", target)
-            if batch > 1:
-                yield Result("The same over gRPC", remote, name, best, "µs/row", 2)
+            yield Result(
+                "The same over gRPC", remote, name, best, "µs/row", 2 if batch > 1 else None
+            )
     daal4py.daalinit(THREADS)
+
+    few = x[:1000]
+    few.T.tofile(floats)
+    times = in_turns(
+        partial(scoring_seconds, model, floats, len(few), "explain"),
+        lambda: booster.predict(xgboost.DMatrix(few), pred_contribs=True),
+        rounds=2,
+    )
+    ours, best = (1e6 * seconds / len(few) for seconds in times)
+    yield Result("Explaining those trees", ours, "XGBoost", best, "µs/row", 2)
 
 
 def default_quality(scratch: Path) -> Iterator[Result]:
@@ -282,6 +302,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "boosting-classes": boosting("Boosting, letter's 26 classes", tree_data.letter, 1, leaves=31),
     "boosting-quality": default_quality,
     "forest-letter": forest_letter,
+    "forest-small": forest_small,
     "forest-fashion": forest_fashion,
     "forest-deep": forest_deep,
     "isolation": isolation,

@@ -14,7 +14,9 @@ namespace {
 
 using kernels::BoostingLoss;
 
-constexpr size_t kFolds = 8;
+constexpr size_t kFolds = 5;
+// Below this, sampling rows and varying splits help; above, they blur more than they protect.
+constexpr size_t kSmallTableRows = 5000;
 constexpr size_t kMostAutomaticRounds = 3000;
 constexpr size_t kRoundsWithoutStopping = 100;
 
@@ -41,20 +43,61 @@ BoostingOptions ChooseOptions(const BoostingProblem& problem, bool stops_early) 
     if (!parameters.IsAuto(name)) return parameters.Real(name);
     return stops_early ? for_stopping : for_fixed_rounds;
   };
+  const bool small = problem.training.rows.rows() < kSmallTableRows;
   // The penalties are given in the target's units.
   const bool squared = problem.rows.loss == BoostingLoss::kSquared;
   const double unit = squared ? problem.scale : 1;
-  return {.learning_rate = real_or("learning_rate", 0.1, 0.05),
+  return {.learning_rate = real_or("learning_rate", 0.1, 0.04),
+          .rate_rises = stops_early && parameters.IsAuto("learning_rate"),
           .limits = Limits(parameters),
           .splitting = {.l1 = parameters.Real("l1") / unit,
                         .l2 = parameters.Real("l2"),
                         .min_gain = parameters.Real("min_gain") / unit / unit,
-                        .min_leaf_rows = real_or("min_leaf_rows", 20, 5),
-                        .row_fraction = real_or("row_fraction", 1, 0.8),
+                        .min_leaf_rows = real_or("min_leaf_rows", 20, 10),
+                        .row_fraction = real_or("row_fraction", 1, small ? 0.6 : 1),
                         .column_fraction = real_or("column_fraction", 1, 0.4),
-                        .split_noise = real_or("split_noise", 0, 10),
+                        .split_noise = real_or("split_noise", 0, small ? 10 : 0),
                         .keeps_leaf_rows = problem.rows.loss == BoostingLoss::kQuantile}};
 }
+
+// Follows the held-out loss from round to round.
+class RoundChooser {
+ public:
+  RoundChooser(const BoostingOptions& options, double start, bool labels)
+      : options_(options),
+        start_(start),
+        share_(labels ? 0.1 : 0.01),
+        least_(start),
+        to_beat_(start) {}
+
+  void Add(double loss) {
+    ++rounds_;
+    if (loss >= least_ * (1 - 1e-5)) return;
+    least_ = loss;
+    best_ = rounds_;
+    if (loss >= to_beat_) return;
+    to_beat_ = loss - std::min(3e-4 * start_, share_ * loss);
+    progressed_ = rounds_;
+  }
+  // Whether the scores have moved by a few whole steps with no progress worth having.
+  bool HasStalled() const {
+    return static_cast<double>(rounds_ - progressed_) >=
+           std::clamp(2.5 / options_.RateAt(progressed_), 20.0, 500.0);
+  }
+  size_t best() const { return best_; }
+
+ private:
+  const BoostingOptions& options_;
+  const double start_;
+  // So much of the present loss is always progress. Where labels can be told apart perfectly, their
+  // loss creeps down without end.
+  const double share_;
+  double least_;
+  double to_beat_;
+  size_t rounds_ = 0;
+  size_t best_ = 0;
+  size_t progressed_ = 0;
+};
 
 // The number of rounds with the least loss over the held-out parts, which may be 0.
 size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& options, size_t most,
@@ -65,20 +108,18 @@ size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& optio
   const std::vector<uint8_t> dealt = DealFolds(training, kFolds, random.Bits());
   const size_t folds = FoldsToTry(rows, kFolds);
   std::deque<Booster> boosters;
-  double least = 0;
+  double start = 0;
   for (size_t fold = 0; fold < folds; ++fold) {
     std::vector<uint8_t> held_out(rows);
     for (size_t row = 0; row < rows; ++row) held_out[row] = dealt[row] == fold ? 1 : 0;
     if (std::ranges::count(held_out, 0) == 0) continue;
     boosters.emplace_back(problem, options, std::move(held_out),
                           std::max<size_t>(ThreadCount() / folds, 1), random.Bits());
-    least += boosters.back().HeldOutLoss();
+    start += boosters.back().HeldOutLoss();
   }
-  // Long enough for the scores to move by a few whole steps.
-  const auto patience = static_cast<size_t>(std::clamp(2.5 / options.learning_rate, 10.0, 500.0));
-  size_t best = 0;
+  RoundChooser chooser(options, start, !training.targets.labels.empty());
   std::vector<std::array<double, kRoundsAtOnce>> losses(boosters.size());
-  for (size_t done = 0; done < std::min(most, best + patience); done += kRoundsAtOnce) {
+  for (size_t done = 0; done < most && !chooser.HasStalled(); done += kRoundsAtOnce) {
     if (training.interruption.Happened()) break;
     training.context.ReportProgress("choosing the number of trees",
                                     static_cast<double>(done) / static_cast<double>(most));
@@ -92,12 +133,10 @@ size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& optio
     for (size_t round = 0; round < count; ++round) {
       double loss = 0;
       for (const auto& own : losses) loss += own[round];
-      if (loss >= least * (1 - 1e-5)) continue;
-      least = loss;
-      best = done + round + 1;
+      chooser.Add(loss);
     }
   }
-  return best;
+  return chooser.best();
 }
 
 void FitAllRows(const BoostingProblem& problem, const BoostingOptions& options, size_t rounds,
@@ -145,7 +184,7 @@ absl::Status Grow(const Training& training) {
   if (stops_early) {
     const size_t most = rounds;
     // More rows bear more rounds.
-    rounds = std::min(ChooseRounds(problem, options, most, random) * kFolds / (kFolds - 1), most);
+    rounds = std::min(ChooseRounds(problem, options, most, random) * 9 / 8, most);
     training.notes.push_back(
         rounds == most ? absl::StrCat("The held-out loss was still falling near the limit of ",
                                       most, " rounds; raise trees or learning_rate.")
@@ -194,8 +233,8 @@ TreeMethod Method() {
             .choices = {"auto", "true", "false"}},
            {.name = "learning_rate",
             .default_value = "auto",
-            .help = "The share of each tree's step that is taken. auto is 0.1, or with early "
-                    "stopping 0.05.",
+            .help = "The share of each tree's step that is taken. auto is 0.1; with early stopping "
+                    "it is 0.04 at first and rises by as much every 200 rounds, up to 0.25.",
             .min = 1e-6,
             .max = 1},
            MaxDepthParameter("0"),
@@ -204,7 +243,7 @@ TreeMethod Method() {
             .type = Type::kInteger,
             .default_value = "auto",
             .help = "The fewest rows in a leaf, as estimated from its share of the Hessian. auto "
-                    "is 20, or with early stopping 5.",
+                    "is 20, or with early stopping 10.",
             .min = 1,
             .max = 1e9},
            {.name = "loss",
@@ -225,7 +264,7 @@ TreeMethod Method() {
            {.name = "row_fraction",
             .default_value = "auto",
             .help = "The share of the rows that each tree is grown on. auto is 1, or with early "
-                    "stopping 0.8.",
+                    "stopping and under 5,000 rows 0.6.",
             .min = 0.001,
             .max = 1},
            {.name = "column_fraction",
@@ -236,8 +275,8 @@ TreeMethod Method() {
            {.name = "split_noise",
             .default_value = "auto",
             .help = "Varies the trees, by adding to each feature's gain a random amount up to this "
-                    "many times "
-                    "what a split of pure noise gains. auto is 0, or with early stopping 10.",
+                    "many times what a split of pure noise gains. auto is 0, or with early "
+                    "stopping and under 5,000 rows 10.",
             .max = 1e6}},
       .grow = Grow,
       .estimate_memory = EstimateMemory};

@@ -82,6 +82,13 @@ class TreeAdder {
 
 }  // namespace
 
+double BoostingOptions::RateAt(size_t round) const {
+  constexpr double kRoundsToDouble = 200;
+  constexpr double kHighestRate = 0.25;
+  if (!rate_rises) return learning_rate;
+  return std::min(learning_rate * (1 + static_cast<double>(round) / kRoundsToDouble), kHighestRate);
+}
+
 BoostingProblem::BoostingProblem(const Training& fit, BoostingLoss loss, double quantile)
     : training(fit),
       panels(fit.rows),
@@ -183,6 +190,7 @@ std::vector<BoostedTree> Booster::Round() {
     }
   });
   Advance(trees);
+  ++rounds_;
   return trees;
 }
 
@@ -199,7 +207,7 @@ BoostedTree Booster::GrowOne(GradientSplitter& splitter, size_t output, uint64_t
     double step = by_quantile ? ResidualQuantile(splitter.RowsOf(leaf)) : splitter.Step(leaf);
     if (!problem_.training.targets.labels.empty())
       step = std::clamp(step, -kLongestStep, kLongestStep);
-    boosted.values[leaf] = static_cast<float>(options_.learning_rate * step);
+    boosted.values[leaf] = static_cast<float>(options_.RateAt(rounds_) * step);
   });
   return boosted;
 }

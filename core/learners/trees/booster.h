@@ -23,9 +23,12 @@ struct BoostingProblem {
 };
 
 struct BoostingOptions {
-  double learning_rate = 0;
+  double learning_rate = 0;  // Of the first round.
+  bool rate_rises = false;   // A long run needs far fewer trees, and loses little, if it does.
   TreeLimits limits;
   GradientOptions splitting;
+
+  double RateAt(size_t round) const;
 };
 
 struct BoostedTree {
@@ -60,6 +63,7 @@ class Booster {
   const std::vector<uint8_t> held_out_;
   std::vector<uint32_t> held_out_rows_;
   const size_t threads_;
+  size_t rounds_ = 0;
   QuickRandom random_;
   BufferWriter<float> scores_;
   BufferWriter<float> gradients_;

@@ -51,7 +51,11 @@ BaggedTree GrowBaggedTree(const Training& training, ImpuritySplitter& splitter, 
   bagged.starts.resize(bagged.tree.nodes() + 1);
   for (const uint32_t node : bagged.tree.Leaves()) {
     const size_t before = bagged.values.size();
-    splitter.AppendOutcome(node, bagged.values);
+    if (const std::optional<uint32_t> label = splitter.KnownLabel(node)) {
+      bagged.values.push_back({*label, 1});
+    } else {
+      splitter.AppendOutcome(node, bagged.values);
+    }
     bagged.starts[node + 1] = bagged.values.size() - before;
   }
   std::partial_sum(bagged.starts.begin(), bagged.starts.end(), bagged.starts.begin());

@@ -26,7 +26,7 @@ constexpr double kLevelRows = 5;
 // Levels are put in order as if each had this many more rows, with no gradient.
 constexpr double kLevelSmoothing = 10;
 // Choosing a side for each level gains about this many dispersions each from noise alone.
-constexpr double kLevelHandicap = 0.3;
+constexpr double kLevelHandicap = 0.5;
 
 size_t PaddedBins(const BinColumn& column) {
   return (column.bins() + kernels::kBinGroup - 1) / kernels::kBinGroup * kernels::kBinGroup;

@@ -16,7 +16,6 @@ using kernels::WeightedRow;
 using kernels::WeightOf;
 
 static_assert(kMaxLabels <= 1 << kernels::kLabelBits);
-constexpr size_t kColumnsAtOnce = 32;
 constexpr size_t kCachedBytes = 1 << 20;
 
 size_t Padded(size_t labels) { return (labels + kLabelGroup - 1) / kLabelGroup * kLabelGroup; }
@@ -80,6 +79,8 @@ ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const RowPanels* pane
       options_(options),
       interruption_(interruption),
       columns_(rows.columns().size()),
+      columns_wanted_(std::max(
+          1L, std::lround(options.column_fraction * static_cast<double>(columns_.size())))),
       label_weights_(Padded(targets.labels.size())),
       new_labels_(targets.labels.size()),
       label_sums_(targets.labels.size()),
@@ -139,7 +140,10 @@ std::optional<double> ImpuritySplitter::SurveyLabels(uint32_t node, kernels::Imp
   uint32_t& labels = nodes_[node].labels;
   int32_t* weights = label_weights_.data();
   const auto [present, total, squares] = kernels::SumLabels(impure.rows, {weights, Padded(labels)});
-  if (present == 1) return std::nullopt;
+  if (present == 1) {
+    labels = 1;
+    return std::nullopt;
+  }
   impure.weight = total;
   // Deep nodes have few labels, and numbering those afresh shortens every vector.
   if (Padded(present) < Padded(labels)) {
@@ -180,17 +184,51 @@ std::optional<double> ImpuritySplitter::SurveyValues(kernels::ImpureNode& impure
   return 0;
 }
 
-void ImpuritySplitter::DrawColumns(size_t first, size_t end, std::span<const WeightedRow> rows) {
+size_t ImpuritySplitter::DrawColumns(size_t first, size_t wanted,
+                                     const kernels::ImpureNode& impure) {
+  const size_t rows = impure.rows.size();
+  const bool few = rows <= kernels::kFewRows;
+  size_t count = std::min(wanted, rows * drawn_.size() > kCachedBytes / 4 ? 4 : drawn_.size());
+  // Some columns will have one bin for all of a few rows.
+  if (few) count = std::min(wanted + wanted / 2 + 1, kernels::kFewColumns);
+  count = std::min(count, columns_.size() - first);
   // The rows of a small node lie far apart in a column, but each has its bins together in a panel.
-  const bool by_panel = panels_ != nullptr && 16 * rows.size() < binned_.rows();
-  std::array<const uint8_t*, kColumnsAtOnce> drawn;
-  for (size_t i = first; i < end; ++i) {
+  const bool by_panel = panels_ != nullptr && 16 * rows < binned_.rows();
+  drawn_step_ = by_panel ? (*panels_)[0].stride : 1;
+  for (size_t i = first; i < first + count; ++i) {
     std::swap(columns_[i], columns_[i + random_.Below(columns_.size() - i)]);
-    drawn[i - first] = by_panel ? panels_->column(columns_[i]) : binned_.bins().column(columns_[i]);
+    drawn_[i - first] =
+        by_panel ? panels_->column(columns_[i]) : binned_.bins().column(columns_[i]);
   }
-  gathered_.resize(std::max(gathered_.size(), (end - first) * rows.size()));
-  kernels::GatherBins(rows, {drawn.data(), end - first}, by_panel ? (*panels_)[0].stride : 1,
-                      gathered_.data());
+  gathered_.resize(std::max(gathered_.size(), count * rows));
+  if (few) {
+    kernels::BestCutsOfFewRows(impure, {drawn_.data(), count}, drawn_step_, few_);
+  } else {
+    kernels::GatherBins(impure.rows, {drawn_.data(), count}, drawn_step_, gathered_.data());
+  }
+  return first + count;
+}
+
+void ImpuritySplitter::TryColumn(size_t index, const BinColumn& column, kernels::ImpureNode& impure,
+                                 kernels::ImpurityCut& cut) {
+  uint8_t* bins = &gathered_[index * impure.rows.size()];
+  if (impure.rows.size() <= kernels::kFewRows) {
+    if (!column.categories && few_.lowest_bins[index] != kernels::kMissingBin) {
+      cut.score = few_.scores[index] * few_.unit;
+      cut.left_weight = few_.left_weights[index];
+      cut.bins = 2;
+      cut.left_bins = cut.left_weight > 0 ? 1 : 0;
+      cut.order[0] = few_.last_left_bins[index];
+      cut.order[1] = few_.first_right_bins[index];
+      return;
+    }
+    kernels::GatherBins(impure.rows, {&drawn_[index], 1}, drawn_step_, bins);
+  }
+  if (column.categories) {
+    impure.ordering_label =
+        std::ranges::max_element(impure.label_weights) - impure.label_weights.begin();
+  }
+  kernels::BestImpurityCut(impure, bins, column.bins(), column.categories, tallies_, cut);
 }
 
 Cut ImpuritySplitter::Search(uint32_t node) {
@@ -201,38 +239,28 @@ Cut ImpuritySplitter::Search(uint32_t node) {
       options_.impurity == Impurity::kVariance ? SurveyValues(impure) : SurveyLabels(node, impure);
   if (!whole) return {};
 
-  auto wanted = static_cast<size_t>(
-      std::max(1L, std::lround(options_.column_fraction * static_cast<double>(columns_.size()))));
+  size_t wanted = columns_wanted_;
   const size_t rows = impure.rows.size();
-  const size_t at_once = rows * kColumnsAtOnce > kCachedBytes / 4 ? 4 : kColumnsAtOnce;
   std::array<kernels::ImpurityCut, 2> cuts;
   kernels::ImpurityCut* best = cuts.data();
   kernels::ImpurityCut* tried = best + 1;
+  double best_score = -INFINITY;
+  double best_gap = 0;
   Cut cut;
   for (size_t i = 0, first = 0, end = 0, cells = 0; i < columns_.size() && wanted > 0; ++i) {
     if ((cells += rows) > kCellsBetweenChecks) {
       if (interruption_.Happened()) return {};
       cells = 0;
     }
-    if (i == end) {
-      first = std::exchange(end, std::min(i + std::min(wanted, at_once), columns_.size()));
-      DrawColumns(first, end, impure.rows);
-    }
+    if (i == end) first = std::exchange(end, DrawColumns(i, wanted, impure));
     const BinColumn& column = binned_.columns()[columns_[i]];
-    if (column.categories) {
-      impure.ordering_label =
-          std::ranges::max_element(impure.label_weights) - impure.label_weights.begin();
-    }
-    kernels::BestImpurityCut(impure, &gathered_[(i - first) * rows], column.bins(),
-                             column.categories, tallies_, *tried);
+    TryColumn(i - first, column, impure, *tried);
     if (tried->left_bins == 0) continue;
     --wanted;
-    if (best->left_bins > 0 &&
-        (tried->score == best->score
-             ? Gap(*tried, column) <= Gap(*best, binned_.columns()[cut.column])
-             : tried->score < best->score)) {
-      continue;
-    }
+    const double gap = Gap(*tried, column);
+    if ((tried->score < best_score) | ((tried->score == best_score) & (gap <= best_gap))) continue;
+    best_score = tried->score;
+    best_gap = gap;
     std::swap(best, tried);
     cut.column = columns_[i];
   }
@@ -243,6 +271,12 @@ Cut ImpuritySplitter::Search(uint32_t node) {
                static_cast<float>((impure.weight - best->left_weight) * weight_unit_)};
   SetRule(*best, binned_.columns()[cut.column].categories, cut);
   return cut;
+}
+
+std::optional<uint32_t> ImpuritySplitter::KnownLabel(uint32_t node) const {
+  const auto [begin, size, labels] = nodes_[node];
+  if (labels == 0 || (labels > 1 && size > 1)) return std::nullopt;
+  return targets_.classes[RowOf(rows_[begin])];
 }
 
 double ImpuritySplitter::AppendOutcome(uint32_t node, std::vector<LeafValue>& values) {

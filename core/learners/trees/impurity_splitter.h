@@ -36,6 +36,8 @@ class ImpuritySplitter final : public Splitter {
   Cut SearchRoot() override;
   std::array<Cut, 2> Divide(uint32_t node, const Cut& cut, uint32_t left, bool search) override;
 
+  // The label of all a node's rows, if growing has already found that they have one.
+  std::optional<uint32_t> KnownLabel(uint32_t node) const;
   // Appends the mean target of a node's rows, or the share of each label among them, and returns
   // their weight.
   double AppendOutcome(uint32_t node, std::vector<LeafValue>& values);
@@ -47,14 +49,17 @@ class ImpuritySplitter final : public Splitter {
   // These return the score of the node left whole, or nothing if it is pure.
   std::optional<double> SurveyLabels(uint32_t node, kernels::ImpureNode& impure);
   std::optional<double> SurveyValues(kernels::ImpureNode& impure);
-  // Draws the columns from `first` up to `end`, and gathers their bins for `rows`.
-  void DrawColumns(size_t first, size_t end, std::span<const kernels::WeightedRow> rows);
+  // Draws the columns from `first` on, a few of them, and returns where they end.
+  size_t DrawColumns(size_t first, size_t wanted, const kernels::ImpureNode& impure);
+  // For one of the columns last drawn, counted from the first.
+  void TryColumn(size_t index, const BinColumn& column, kernels::ImpureNode& impure,
+                 kernels::ImpurityCut& cut);
   Cut Search(uint32_t node);
 
   struct Node {
     uint32_t begin = 0;
     uint32_t size = 0;
-    uint32_t labels = 0;  // Its rows' labels are numbered below this.
+    uint32_t labels = 0;  // Its rows' labels are numbered below this; or 1 if they are all one.
   };
 
   const BinnedRows& binned_;
@@ -69,7 +74,12 @@ class ImpuritySplitter final : public Splitter {
   std::vector<kernels::WeightedRow> scratch_;
   std::vector<Node> nodes_;
   std::vector<uint32_t> columns_;
+  const size_t columns_wanted_;
+  // The columns last drawn: where their bins are, and those of the node or their cuts.
+  std::array<const uint8_t*, 32> drawn_{};
+  size_t drawn_step_ = 1;
   std::vector<uint8_t> gathered_;
+  kernels::FewRowCuts few_{};
   std::vector<double> deviations_;
   AlignedVector<int32_t> label_weights_;
   std::vector<uint32_t> new_labels_;

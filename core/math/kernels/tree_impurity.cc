@@ -222,24 +222,188 @@ template <class Tally>
   }
 }
 
+// A node of up to `Rows` rows, with a column in each lane. Cut i sends left the rows whose bin is
+// at most that of row i.
+template <size_t Rows>
+class FewRows {
+ public:
+  template <class Vector>
+  using ByCut = std::array<Vector, Rows>;
+
+  FewRows(const ImpureNode& node, std::span<const uint8_t* const> columns, size_t step)
+      : node_(node) {
+    // Spare rows repeat the last cut.
+    std::array<size_t, Rows> places;
+    for (size_t i = 0; i < Rows; ++i) places[i] = RowOf(node.rows[std::min(i, size() - 1)]) * step;
+    alignas(64) std::array<std::array<int32_t, kLanes>, Rows> bins{};
+    for (size_t c = 0; c < columns.size(); ++c) {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < Rows; ++i) bins[i][c] = columns[c][places[i]];
+    }
+    for (size_t i = 0; i < Rows; ++i) bins_[i] = Load<IntVector>(bins[i].data());
+  }
+
+  // Sets kLanes of `cuts`, from `first` on.
+  void Search(size_t first, FewRowCuts& cuts) const {
+    ByCut<IntVector> weights{};
+    ByCut<FloatVector> scores;
+    cuts.unit = 1;
+    if (node_.impurity == Impurity::kVariance) {
+      cuts.unit = ScoreAmounts(weights, scores);
+    } else if (node_.impurity == Impurity::kGini) {
+      ScoreLabels<Impurity::kGini>(weights, scores);
+    } else {
+      ScoreLabels<Impurity::kEntropy>(weights, scores);
+    }
+    if (node_.least_rows > 1) ForbidSmallSides(scores);
+    FloatVector best = FloatVector{} - INFINITY;
+    IntVector weight{};
+    IntVector last_left{};
+    IntVector lowest = bins_[0];
+    for (size_t i = 0; i < Rows; ++i) {
+      const auto better = (weights[i] < static_cast<int32_t>(node_.weight)) & (scores[i] > best);
+      best = better ? scores[i] : best;
+      weight = better ? weights[i] : weight;
+      last_left = better ? bins_[i] : last_left;
+      lowest = bins_[i] < lowest ? bins_[i] : lowest;
+    }
+    IntVector first_right = IntVector{} + 255;
+    for (const IntVector& bin : bins_)
+      first_right = (bin > last_left) & (bin < first_right) ? bin : first_right;
+    Store(best, &cuts.scores[first]);
+    Store(weight, &cuts.left_weights[first]);
+    Store(last_left, &cuts.last_left_bins[first]);
+    Store(first_right, &cuts.first_right_bins[first]);
+    Store(lowest, &cuts.lowest_bins[first]);
+  }
+
+ private:
+  size_t size() const { return node_.rows.size(); }
+  uint32_t all() const { return (1U << size()) - 1; }
+  int32_t Weight(size_t row) const { return static_cast<int32_t>(WeightOf(node_.rows[row])); }
+
+  // The sum of value(row) on the left, over the rows whose bits are in `chosen`.
+  template <class Vector, class Value>
+  ByCut<Vector> LeftSums(uint32_t chosen, const Value& value) const {
+    ByCut<Vector> sums{};
+    for (; chosen != 0; chosen &= chosen - 1) {
+      const size_t row = std::countr_zero(chosen);
+      const auto own = value(row);
+#pragma GCC unroll 16
+      for (size_t i = 0; i < Rows; ++i) sums[i] = bins_[row] <= bins_[i] ? sums[i] + own : sums[i];
+    }
+    return sums;
+  }
+
+  // Returns the unit of the scores.
+  double ScoreAmounts(ByCut<IntVector>& weights, ByCut<FloatVector>& scores) const {
+    double largest = 1e-300;
+    for (size_t row = 0; row < size(); ++row)
+      largest = std::max(largest, std::abs(node_.deviations[row]));
+    const double scale = 1 / largest;
+    weights = LeftSums<IntVector>(all(), [&](size_t row) { return Weight(row); });
+    scores = LeftSums<FloatVector>(
+        all(), [&](size_t row) { return static_cast<float>(node_.deviations[row] * scale); });
+    for (size_t i = 0; i < Rows; ++i) {
+      const FloatVector right = ToFloats(static_cast<int32_t>(node_.weight) - weights[i]);
+      scores[i] *= scores[i] / (ToFloats(weights[i]) * right);
+    }
+    return largest * largest * node_.weight;
+  }
+
+  template <Impurity Kind>
+  void ScoreLabels(ByCut<IntVector>& weights, ByCut<FloatVector>& scores) const {
+    const auto term = [](IntVector weight) {
+      return Kind == Impurity::kGini ? ToFloats(weight) * ToFloats(weight)
+                                     : TimesLogarithm(ToFloats(weight));
+    };
+    ByCut<FloatVector> lefts{};
+    ByCut<FloatVector> rights{};
+    for (uint32_t rest = all(); rest != 0;) {
+      const uint32_t label = LabelOf(node_.rows[std::countr_zero(rest)]);
+      uint32_t alike = 0;
+      for (size_t i = 0; i < Rows; ++i) {
+        alike |= static_cast<uint32_t>(LabelOf(node_.rows[std::min(i, size() - 1)]) == label) << i;
+      }
+      const auto own = LeftSums<IntVector>(alike & rest, [&](size_t row) { return Weight(row); });
+      rest &= ~alike;
+#pragma GCC unroll 16
+      for (size_t i = 0; i < Rows; ++i) {
+        weights[i] += own[i];
+        lefts[i] += term(own[i]);
+        rights[i] += term(node_.label_weights[label] - own[i]);
+      }
+    }
+    for (size_t i = 0; i < Rows; ++i) {
+      const IntVector other = static_cast<int32_t>(node_.weight) - weights[i];
+      const FloatVector left = ToFloats(weights[i]);
+      const FloatVector right = ToFloats(other);
+      scores[i] = Kind == Impurity::kGini
+                      ? (lefts[i] * right + rights[i] * left) / (left * right)
+                      : (lefts[i] - term(weights[i])) + (rights[i] - term(other));
+    }
+  }
+
+  void ForbidSmallSides(ByCut<FloatVector>& scores) const {
+    const auto counts = LeftSums<IntVector>(all(), [](size_t /*row*/) { return 1; });
+    const auto least = static_cast<int32_t>(node_.least_rows);
+    for (size_t i = 0; i < Rows; ++i) {
+      const auto allowed =
+          (counts[i] >= least) & (counts[i] <= static_cast<int32_t>(size()) - least);
+      scores[i] = allowed ? scores[i] : -INFINITY;
+    }
+  }
+
+  const ImpureNode& node_;
+  ByCut<IntVector> bins_;
+};
+
 }  // namespace
 
-LabelSums SumLabels(std::span<const WeightedRow> rows, std::span<int32_t> weights) {
-  if (weights.size() <= 2 * kLanes) {
-    // In registers, because adding to one place in memory over and over is slow.
-    const IntVector labels = RunningSums(IntVector{} + 1) - 1;
-    std::array<IntVector, 2> sums{};
-    for (const WeightedRow row : rows) {
-      const auto label = static_cast<int32_t>(LabelOf(row));
-      const auto weight = static_cast<int32_t>(WeightOf(row));
-      sums[0] = labels == label ? sums[0] + weight : sums[0];
-      sums[1] = labels + int32_t{kLanes} == label ? sums[1] + weight : sums[1];
+[[gnu::flatten]] void BestCutsOfFewRows(const ImpureNode& node,
+                                        std::span<const uint8_t* const> columns, size_t step,
+                                        FewRowCuts& cuts) {
+  for (size_t first = 0; first < columns.size(); first += kLanes) {
+    const auto some = columns.subspan(first, std::min(kLanes, columns.size() - first));
+    if (node.rows.size() <= kFewRows / 4) {
+      FewRows<kFewRows / 4>(node, some, step).Search(first, cuts);
+    } else if (node.rows.size() <= kFewRows / 2) {
+      FewRows<kFewRows / 2>(node, some, step).Search(first, cuts);
+    } else {
+      FewRows<kFewRows>(node, some, step).Search(first, cuts);
     }
-    Store(sums[0], weights.data());
-    if (weights.size() > kLanes) Store(sums[1], &weights[kLanes]);
-  } else {
+  }
+}
+
+LabelSums SumLabels(std::span<const WeightedRow> rows, std::span<int32_t> weights) {
+  const auto label_of = [](WeightedRow row) { return static_cast<int32_t>(LabelOf(row)); };
+  const auto weight_of = [](WeightedRow row) { return static_cast<int32_t>(WeightOf(row)); };
+  if (weights.size() > 2 * kLabelGroup) {
     std::ranges::fill(weights, 0);
-    for (const WeightedRow row : rows) weights[LabelOf(row)] += static_cast<int32_t>(WeightOf(row));
+    for (const WeightedRow row : rows) weights[label_of(row)] += weight_of(row);
+  } else if (rows.size() > 32 || weights.size() > kLanes) {
+    // In several parts, because adding to one place in memory over and over is slow.
+    alignas(64) std::array<std::array<int32_t, 2 * kLabelGroup>, 4> parts;
+    for (auto& part : parts) {
+      for (size_t k = 0; k < part.size(); k += kLanes) Store(IntVector{}, &part[k]);
+    }
+    size_t i = 0;
+    for (; i + parts.size() <= rows.size(); i += parts.size()) {
+      for (size_t p = 0; p < parts.size(); ++p)
+        parts[p][label_of(rows[i + p])] += weight_of(rows[i + p]);
+    }
+    for (; i < rows.size(); ++i) parts[i % parts.size()][label_of(rows[i])] += weight_of(rows[i]);
+    for (size_t k = 0; k < weights.size(); k += kLanes) {
+      IntVector sum{};
+      for (const auto& part : parts) sum += Load<IntVector>(&part[k]);
+      Store(sum, &weights[k]);
+    }
+  } else {
+    const IntVector labels = RunningSums(IntVector{} + 1) - 1;
+    IntVector sums{};
+    for (const WeightedRow row : rows)
+      sums = labels == label_of(row) ? sums + weight_of(row) : sums;
+    Store(sums, weights.data());
   }
   IntVector labels{};
   IntVector weight{};

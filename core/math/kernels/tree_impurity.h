@@ -75,4 +75,24 @@ struct ImpurityCut {
 LEARND_KERNEL void BestImpurityCut(const ImpureNode& node, const uint8_t* column, size_t bins,
                                    bool categories, BinTallies& tallies, ImpurityCut& cut);
 
+// Most nodes of a deep tree are small, and for those it is quicker to try every row as the
+// threshold, in many columns at once.
+inline constexpr size_t kFewRows = 16;
+inline constexpr size_t kFewColumns = 16;
+
+// By column. The result is of no use for a column of categories, or if a row's bin is missing.
+struct FewRowCuts {
+  std::array<float, kFewColumns> scores;          // In `unit`s.
+  std::array<int32_t, kFewColumns> left_weights;  // 0 if no cut is allowed.
+  std::array<int32_t, kFewColumns> last_left_bins;
+  std::array<int32_t, kFewColumns> first_right_bins;
+  std::array<int32_t, kFewColumns> lowest_bins;
+  double unit;
+};
+
+// For up to kFewRows rows and kFewColumns `columns`, which are as for GatherBins.
+LEARND_KERNEL void BestCutsOfFewRows(const ImpureNode& node,
+                                     std::span<const uint8_t* const> columns, size_t step,
+                                     FewRowCuts& cuts);
+
 }  // namespace learnd::kernels

@@ -12,6 +12,16 @@ size_t PartitionRows(std::span<Row> rows, Row* scratch, const uint8_t* column, u
                      const BinSet& set) {
   Row* left = rows.data();
   Row* right = scratch;
+  if (rows.size() <= 12 && rule < kSetRule) {
+    for (const Row row : rows) {
+      const bool above = IsAbove(rule, column[static_cast<uint32_t>(row)]);
+      *left = *right = row;
+      left += !above;
+      right += above;
+    }
+    std::copy(scratch, right, left);
+    return left - rows.data();
+  }
   alignas(64) std::array<uint8_t, 256> sides{};
   for (size_t first = 0; first < rows.size(); first += sides.size()) {
     const size_t count = std::min(sides.size(), rows.size() - first);

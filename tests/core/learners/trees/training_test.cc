@@ -86,38 +86,58 @@ double Impurity(const std::string& criterion, const Dataset& data, const std::ve
   return impurity;
 }
 
-TEST(TreeSplits, AreAsGoodAsAnExhaustiveSearchFinds) {
-  constexpr size_t kRows = 150;
-  for (const size_t labels : {0, 2, 20, 40}) {
-    Random random(labels);
-    const Column x = Drawn(kRows, [&](size_t) {
-      return random.Below(8) == 0 ? kNan : static_cast<double>(random.Below(50));
-    });
-    const Column y = Drawn(kRows, [&](size_t) {
-      return labels == 0 ? random.Normal() : static_cast<double>(random.Below(labels));
-    });
-    const Dataset data =
-        Weighted(Pairs(x, y), Drawn(kRows, [&](size_t) { return 0.5 + random.Uniform(); }));
-    std::vector<Recipe> recipes = ExactTrees("1");
-    if (labels > 0) {
-      recipes = {recipes[0], recipes[0]};
-      for (Recipe& recipe : recipes) recipe.parameters["task"] = "classification";
-      recipes[0].parameters["criterion"] = "gini";
-      recipes[1].parameters["criterion"] = "entropy";
-    }
-    for (Recipe& recipe : recipes) {
-      const std::string criterion = labels > 0 ? recipe.parameters["criterion"] : "";
-      const Column outputs = Predicted(*Fitted(recipe, data), data.table).columns().back().column;
-      std::vector<int> sides(kRows);
-      for (size_t r = 0; r < kRows; ++r) sides[r] = outputs.number(r) == outputs.number(0) ? 0 : 1;
-      const double found = Impurity(criterion, data, sides);
-      double best = INFINITY;
-      for (int cut = 0; cut < 100; ++cut) {
-        for (size_t r = 0; r < kRows; ++r)
-          sides[r] = x.missing(r) ? cut % 2 : 2 * x.number(r) > cut ? 1 : 0;
-        best = std::min(best, Impurity(criterion, data, sides));
+// The least impurity that one split of the vector x leaves, with `least_rows` on each side.
+double LeastImpurity(const std::string& criterion, const Dataset& data, int64_t least_rows) {
+  const Column& x = *data.table.Find("x");
+  std::vector<int> sides(x.rows());
+  double best = Impurity(criterion, data, sides);
+  for (size_t element = 0; element < x.width(); ++element) {
+    for (int cut = 0; cut < 100; ++cut) {
+      for (size_t r = 0; r < x.rows(); ++r) {
+        const double value = x.number(r, element);
+        sides[r] = std::isnan(value) ? cut % 2 : 2 * value > cut ? 1 : 0;
       }
-      EXPECT_NEAR(found, best, 1e-5 * best) << recipe.learner << " " << criterion << " " << labels;
+      if (std::min(std::ranges::count(sides, 0), std::ranges::count(sides, 1)) < least_rows)
+        continue;
+      best = std::min(best, Impurity(criterion, data, sides));
+    }
+  }
+  return best;
+}
+
+// Nodes of up to 4, 8 and 16 rows, and larger ones, are each searched in their own way.
+TEST(TreeSplits, AreAsGoodAsAnExhaustiveSearchFinds) {
+  for (const auto& [rows, width, least_rows] :
+       {std::array{4, 2, 1}, {7, 5, 1}, {16, 19, 1}, {13, 3, 5}, {150, 1, 1}, {150, 1, 60}}) {
+    for (const size_t labels : {0, 2, 20, 40}) {
+      Random random(labels);
+      std::vector<double> cells(static_cast<size_t>(rows) * width);
+      for (double& cell : cells)
+        cell = random.Below(20) == 0 ? kNan : static_cast<double>(random.Below(50));
+      const Column y = Drawn(rows, [&](size_t r) {
+        return labels == 0 ? random.Normal()
+                           : static_cast<double>(r < 2 ? r : random.Below(labels));
+      });
+      const Dataset data = Weighted(Pairs(Column::Vectors(Buffer<double>(cells), width), y),
+                                    Drawn(rows, [&](size_t) { return 0.5 + random.Uniform(); }));
+      std::vector<Recipe> recipes = ExactTrees("1");
+      recipes[0].parameters["min_leaf_rows"] = absl::StrCat(least_rows);
+      if (least_rows > 1) recipes.pop_back();  // Boosting only estimates a leaf's rows.
+      if (labels > 0) {
+        recipes = {recipes[0], recipes[0]};
+        for (Recipe& recipe : recipes) recipe.parameters["task"] = "classification";
+        recipes[0].parameters["criterion"] = "gini";
+        recipes[1].parameters["criterion"] = "entropy";
+      }
+      for (Recipe& recipe : recipes) {
+        const std::string criterion = labels > 0 ? recipe.parameters["criterion"] : "";
+        const Column outputs = Predicted(*Fitted(recipe, data), data.table).columns().back().column;
+        std::vector<int> sides(rows);
+        for (int r = 0; r < rows; ++r) sides[r] = outputs.number(r) == outputs.number(0) ? 0 : 1;
+        const double best = LeastImpurity(criterion, data, least_rows);
+        EXPECT_NEAR(Impurity(criterion, data, sides), best, 1e-5 * best + 1e-9)
+            << recipe.learner << " " << criterion << " " << labels << " " << rows;
+      }
     }
   }
 }
@@ -275,6 +295,15 @@ TEST(BoostedTrees, StopsEarlyUnlessTheNumberOfTreesIsGiven) {
   EXPECT_LT(stopped->Describe()["trees"], 400);
   EXPECT_EQ(whole->Describe()["trees"], 1500);
   EXPECT_LT(Score(*stopped, fresh, "log_loss"), 0.85 * Score(*whole, fresh, "log_loss"));
+}
+
+TEST(BoostedTrees, StopsCreepingOnSeparableLabelsButNotAfterOneHugeEffect) {
+  const Column x = Drawn(600, [](size_t r) { return static_cast<double>(r % 60); });
+  const Column labels = Drawn(600, [](size_t r) { return r % 60 < 30 ? "low" : "high"; });
+  EXPECT_LT(Fitted({"boosted_trees"}, Pairs(x, labels))->Describe()["rounds"], 600);
+  const Dataset amounts =
+      Pairs(x, Drawn(600, [](size_t r) { return (r % 60 < 30 ? 0 : 1e4) + r % 60 * 0.5; }));
+  EXPECT_LT(Score(*Fitted({"boosted_trees"}, amounts), amounts, "rmse"), 0.5);
 }
 
 // Wide enough for threads to share panels, and for large trees to give up their histograms.
