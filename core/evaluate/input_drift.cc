@@ -54,9 +54,8 @@ bool InputDrift::Series::Add(std::span<const double> values) {
   }
   while (!values.empty()) {
     const size_t count = std::min(values.size(), kBlockValues - filled_);
-    auto block = window_[blocks_ % kWindowBlocks];
+    auto& block = window_[blocks_ % kWindowBlocks];
     for (const double value : values.first(count)) ++block[Bin(value)];
-    window_[blocks_ % kWindowBlocks] = block;
     values = values.subspan(count);
     filled_ += count;
     if (filled_ == kBlockValues && EndBlock()) {
@@ -110,12 +109,12 @@ bool InputDrift::Series::EndBlock() {
 }
 
 InputDrift::InputDrift(const Schema& inputs) {
-  for (size_t series = 0; const Field& field : inputs) {
-    if (series >= kMostSeries) break;
+  for (const Field& field : inputs) {
+    if (cells_per_row_ >= kMostSeries) break;
     const std::vector own(std::min(field.width, kMostElements),
                           Series(field.type == ColumnType::kCategory));
     inputs_.push_back({field, inputs_.size(), own});
-    series += own.size();
+    cells_per_row_ += own.size();
   }
 }
 

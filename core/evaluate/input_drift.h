@@ -20,6 +20,7 @@ class InputDrift {
   // `rows` lacks is passed over.
   std::vector<std::string> Add(const Table& rows, std::span<const uint32_t> sample);
 
+  size_t cells_per_row() const { return cells_per_row_; }
   // For each column, over about the latest thousand sampled rows.
   std::vector<std::pair<std::string, double>> MissingRates() const;
 
@@ -63,6 +64,7 @@ class InputDrift {
             std::span<const uint32_t> sample);
 
   std::vector<Input> inputs_;
+  size_t cells_per_row_ = 0;
   std::vector<double> values_;
 };
 

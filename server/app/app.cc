@@ -61,6 +61,7 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
           [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); },
           std::bind_front(RunStoredTraining, std::ref(*this))),
       sweeper_(StartSweeper(*database_, WithTimeForReplicas(options.retention, *database_),
+                            environment_.snapshot_stored,
                             [this] {
                               for (const auto& head : models_.LoadedHeads()) head->SnapshotIfOld();
                               tables_.DropUnused();

@@ -463,6 +463,7 @@ absl::Status LiveModel::Snapshot() {
   if (status.ok()) {
     snapshot_position_ = snapshot.position;
     snapshot_time_ = UnixMicros();
+    environment_.snapshot_stored = true;
   } else if (!absl::IsAborted(status)) {
     LogWarning(
         absl::StrCat("model ", name(), ": no snapshot, so its log stays: ", status.message()));

@@ -33,6 +33,8 @@ struct ModelEnvironment {
   bool monitoring = true;
   // Set when some head's Collapse() has something to say.
   mutable std::atomic<bool> collapse_noticed = false;
+  // Set when there may be log to delete.
+  mutable std::atomic<bool> snapshot_stored = false;
 };
 
 // DATA_LOSS if the snapshot is damaged.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "server/runtime/clock.h"
-
 namespace learnd {
 namespace {
 
@@ -11,6 +9,9 @@ constexpr size_t kWindowRows = 5000;
 constexpr size_t kFewestWindowRows = 500;
 constexpr size_t kRowsPerSample = 4;
 constexpr size_t kMostSamples = 96;
+// Looking at a cell takes under 10 ns, so this keeps a model's share of one core under 2%.
+constexpr double kSecondsPerCell = 1 / 1.5e6;
+constexpr double kLongestBurstSeconds = 0.1;
 
 }  // namespace
 
@@ -81,6 +82,10 @@ void InputWatch::Add(const Table& rows, std::optional<uint64_t> unseen_categorie
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return;
   if (drift_ == nullptr) drift_ = std::make_unique<InputDrift>(inputs_);
+  const double now = age_.Seconds();
+  if (spent_until_ > now + kLongestBurstSeconds) return;
+  spent_until_ = std::max(spent_until_, now) +
+                 kSecondsPerCell * static_cast<double>(count * drift_->cells_per_row());
   for (const std::string& name : drift_->Add(rows, {sample.data(), count}))
     drift_times_[name] = UnixMicros();
   if (!unseen_categories) return;

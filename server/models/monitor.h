@@ -8,6 +8,7 @@
 #include "core/evaluate/input_drift.h"
 #include "core/evaluate/loss_drift.h"
 #include "core/model/model.h"
+#include "server/runtime/clock.h"
 
 // How a loaded model is doing. It is kept in memory only. All of it is thread-safe.
 
@@ -45,7 +46,8 @@ class QualityWatch {
   int64_t rise_time_ = 0;
 };
 
-// The rows that a model is given, of which it looks at one in four, and fewer in a large table.
+// The rows that a model is given, of which it looks at one in four, and fewer in a large table or
+// when they come very fast.
 class InputWatch {
  public:
   struct Report {
@@ -74,6 +76,8 @@ class InputWatch {
   mutable std::mutex mutex_;
   std::unique_ptr<InputDrift> drift_;
   std::map<std::string, int64_t> drift_times_;
+  const Stopwatch age_;
+  double spent_until_ = 0;
   double predicted_ = 0;
   double unseen_ = 0;
 };

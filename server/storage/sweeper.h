@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <thread>
 
 #include "server/storage/database.h"
@@ -11,8 +12,8 @@ namespace learnd {
 bool SweepOnce(Sql& sql, const Retention& retention);
 
 // A thread that sweeps in small transactions, between which other writes go on, until destroyed.
-// It also calls `tidy` every few seconds.
-std::jthread StartSweeper(Database& database, const Retention& retention,
+// It starts every few seconds, when it also calls `tidy`, and whenever `asked` is set.
+std::jthread StartSweeper(Database& database, const Retention& retention, std::atomic<bool>& asked,
                           std::function<void()> tidy);
 
 }  // namespace learnd

@@ -6,21 +6,23 @@
 namespace learnd {
 namespace {
 
+constexpr int64_t kUsualBytes = 4 << 20;
+
 absl::Status RetiredError() { return absl::AbortedError("its live head was replaced or deleted"); }
 
 bool IsRetired(Sql& sql, int64_t head) {
   return !sql.Integer("SELECT model FROM heads WHERE id = $1", head);
 }
 
-// The position of the last record in a few megabytes from `begin`, if any starts before `end`.
-std::optional<int64_t> LastOfSomeRecords(Sql& sql, int64_t head, uint64_t begin, uint64_t end) {
-  constexpr int64_t kMostBytes = 4 << 20;
+// The position of the last record in `most_bytes` from `begin`, if any starts before `end`.
+std::optional<int64_t> LastOfSomeRecords(Sql& sql, int64_t head, uint64_t begin, uint64_t end,
+                                         int64_t most_bytes = kUsualBytes) {
   std::optional<int64_t> last;
   Rows rows = sql.Query(
       "SELECT position, length(features) FROM log WHERE head = $1 AND position >= $2 "
       "AND position < $3 ORDER BY position LIMIT 500",
       head, begin, end);
-  for (int64_t bytes = 0; bytes < kMostBytes && rows.Next(); bytes += rows.Integer(1))
+  for (int64_t bytes = 0; bytes < most_bytes && rows.Next(); bytes += rows.Integer(1))
     last = rows.Integer(0);
   return last;
 }
@@ -35,8 +37,8 @@ void DeleteSnapshot(Sql& sql, int64_t head, const SnapshotRecord& snapshot) {
           snapshot.epoch, snapshot.position);
 }
 
-bool DeleteSomeRecords(Sql& sql, int64_t head, uint64_t before) {
-  const std::optional<int64_t> last = LastOfSomeRecords(sql, head, 0, before);
+bool DeleteSomeRecords(Sql& sql, int64_t head, uint64_t before, int64_t most_bytes = kUsualBytes) {
+  const std::optional<int64_t> last = LastOfSomeRecords(sql, head, 0, before, most_bytes);
   if (last) sql.Run("DELETE FROM log WHERE head = $1 AND position <= $2", head, *last);
   return last.has_value();
 }
@@ -55,7 +57,17 @@ bool SweepRecordsBeforeSnapshots(Sql& sql) {
   const auto head = sql.Integer(
       "SELECT id FROM heads WHERE (SELECT min(position) FROM log WHERE head = id) < "
       "(SELECT min(position) FROM snapshots WHERE head = id) LIMIT 1");
-  return head && DeleteSomeRecords(sql, *head, FirstSnapshotPosition(sql, *head));
+  if (!head) return false;
+  // The further it is behind, the more of each commit it takes, so that no stream outruns it.
+  const uint64_t before = FirstSnapshotPosition(sql, *head);
+  const int64_t backlog =
+      sql.Integer(
+             "SELECT ($2 - position) / row_count * length(features) FROM log WHERE head = $1 "
+             "ORDER BY position LIMIT 1",
+             *head, before)
+          .value_or(0);
+  return DeleteSomeRecords(sql, *head, before,
+                           std::clamp(backlog / 8, kUsualBytes, 32 * kUsualBytes));
 }
 
 // Dropping a head's first snapshot gives up the log between it and the second.
@@ -315,8 +327,8 @@ std::vector<SnapshotRecord> ListSnapshots(Sql& sql, int64_t head) {
 }
 
 bool SweepLog(Sql& sql, const Retention& retention) {
-  return SweepRetiredHead(sql) || SweepRecordsBeforeSnapshots(sql) ||
-         DropOldestSnapshot(sql, retention);
+  const bool dropped = DropOldestSnapshot(sql, retention);
+  return SweepRecordsBeforeSnapshots(sql) || dropped || SweepRetiredHead(sql);
 }
 
 }  // namespace learnd
