@@ -37,6 +37,7 @@ class RandomTrees {
     }
   }
 
+  // From the trees as they are stored and loaded.
   std::unique_ptr<Model> MakeModel() const {
     Signature signature{shape_.outputs > 1 ? &ClassificationTask() : &RegressionTask()};
     std::vector<Feature> features;
@@ -48,8 +49,12 @@ class RandomTrees {
     std::vector<std::string> labels;
     while (shape_.outputs > 1 && labels.size() < shape_.outputs)
       labels.push_back(absl::StrCat(labels.size()));
+    StateWriter state;
+    trees_.Save(state.Child("trees"));
+    const std::string stored = std::move(state).Finish();
     return Must(MakeTreeModel({kBoostedTrees, signature, labels,
-                               Features(features, std::vector<Levels>(kColumns)), trees_}));
+                               Features(features, std::vector<Levels>(kColumns)),
+                               Must(Ensemble::Load(Must(StateReader::Open(stored)).Child("trees")))}));
   }
 
   // Thresholds, their neighbours and odd values.
@@ -103,7 +108,7 @@ class RandomTrees {
     trees_.splits.push_back(
         {index,
          {},
-         {static_cast<float>(random_.Below(20)), static_cast<float>(1 + random_.Below(20))}});
+         {static_cast<float>(random_.Below(20)), static_cast<float>(1 + random_.Below(20)) / 4}});
     const size_t left = 1 + random_.Below(leaves - 1);
     const std::array<uint32_t, 2> next = {Grow(left, output), Grow(leaves - left, output)};
     trees_.splits[index].next = next;
