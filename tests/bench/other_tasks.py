@@ -22,7 +22,7 @@ from unsupervised import likelihoods, put, race
 def groceries(folder: Path) -> Iterator[Result]:
     path = folder / "baskets/groceries.csv"
     baskets = [line.split(",") for line in path.read_text().splitlines()]
-    peer = partial(fim.arules, baskets, supp=-10, conf=50, zmin=2, report="ac", mode="o")
+    peer = partial(fim.arules, baskets, supp=-10, conf=50, zmin=2, eval="c", mode="o")
     with serve() as server:
         server.learnctl("dataset", "put", "d", path, "--format", "baskets")
         ours, theirs, model = race(server, "association_rules", peer, 5, min_support=0.001)
