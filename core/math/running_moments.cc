@@ -6,32 +6,50 @@ namespace learnd {
 
 using kernels::TriangleSize;
 
-void RunningMoments::Add(std::span<const double> x, double weight) {
+template <class WeightOf>
+void RunningMoments::AddPoint(std::span<const double> x, WeightOf weight_of) {
   const size_t size = x.size();
-  weights_.resize(size, weight_);
-  means_.resize(size);
-  products_.resize(full_ ? TriangleSize(size) : size);
-  scratch_.resize(size);
-  // Nearly every element has had the weight of the one before, whose factors then serve again.
-  double before = -1;
+  if (scratch_.size() != size) {
+    weights_.resize(size, weight_);
+    means_.resize(size);
+    products_.resize(full_ ? TriangleSize(size) : size);
+    scratch_.resize(size);
+  }
+  double* __restrict weights = weights_.data();
+  double* __restrict means = means_.data();
+  double* __restrict scaled = scratch_.data();
+  // Nearly every element has the weights of the one before, whose factors then serve again.
+  std::pair<double, double> last = {-1, -1};
   double share = 0;
   double root = 0;
   for (size_t i = 0; i < size; ++i) {
-    scratch_[i] = 0;
-    if (std::isnan(x[i])) continue;
-    if (weights_[i] != before) {
-      before = weights_[i];
-      share = weight / (before + weight);
-      root = std::sqrt(before * share);
+    const double weight = weight_of(i);
+    scaled[i] = 0;
+    if (std::isnan(x[i]) || weight == 0) continue;
+    if (last != std::pair(weights[i], weight)) {
+      last = {weights[i], weight};
+      share = weight / (weights[i] + weight);
+      root = std::sqrt(weights[i] * share);
     }
-    const double deviation = x[i] - means_[i];
-    weights_[i] += weight;
-    means_[i] += share * deviation;
-    scratch_[i] = root * deviation;
+    const double deviation = x[i] - means[i];
+    weights[i] += weight;
+    means[i] += share * deviation;
+    scaled[i] = root * deviation;
   }
+  if (full_) return kernels::AddOuterTriangle(scaled, size, products_.data());
+  for (size_t i = 0; i < size; ++i) products_[i] += scaled[i] * scaled[i];
+}
+
+void RunningMoments::Add(std::span<const double> x, double weight) {
+  AddPoint(x, [weight](size_t /*i*/) { return weight; });
   weight_ += weight;
-  if (full_) return kernels::AddOuterTriangle(scratch_.data(), size, products_.data());
-  for (size_t i = 0; i < size; ++i) products_[i] += scratch_[i] * scratch_[i];
+}
+
+void RunningMoments::Merge(const RunningMoments& other) {
+  if (other.weight_ == 0) return;
+  AddPoint(other.means_, [&](size_t i) { return other.weights_[i]; });
+  AddScaled(1, other.products_, products_);
+  weight_ += other.weight_;
 }
 
 double RunningMoments::Variance(size_t i) const {

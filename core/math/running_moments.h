@@ -17,6 +17,8 @@ class RunningMoments {
 
   // `x` is at least as long as all before it, whose further elements are taken to have been 0.
   void Add(std::span<const double> x, double weight);
+  // Adds all that `other`, which is no narrower or else empty, has had.
+  void Merge(const RunningMoments& other);
 
   size_t width() const { return means_.size(); }
   double weight() const { return weight_; }
@@ -30,6 +32,10 @@ class RunningMoments {
   size_t MemoryBytes() const { return sizeof(*this) + 8 * (3 * width() + products_.size()); }
 
  private:
+  // Adds a point whose element i has the weight weight_of(i).
+  template <class WeightOf>
+  void AddPoint(std::span<const double> x, WeightOf weight_of);
+
   bool full_;
   double weight_ = 0;
   std::vector<double> weights_;  // By element.

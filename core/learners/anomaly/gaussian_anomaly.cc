@@ -1,6 +1,7 @@
 #include "core/learners/anomaly/gaussian_anomaly.h"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "core/data/convert.h"
 #include "core/evaluate/scorers.h"
@@ -13,6 +14,7 @@
 #include "core/math/cancellable.h"
 #include "core/math/decompositions.h"
 #include "core/math/kernels/triangles.h"
+#include "core/math/matrix.h"
 #include "core/math/running_moments.h"
 #include "core/model/basic_model.h"
 #include "core/model/named_values.h"
@@ -22,8 +24,6 @@
 
 namespace learnd {
 namespace {
-
-using kernels::TriangleSize;
 
 constexpr char kName[] = "gaussian_anomaly";
 constexpr uint32_t kRuleVersion = 1;
@@ -68,25 +68,30 @@ class Whitener {
       factor = Cholesky::Of(std::move(covariance));
     }
     const Columns upper = factor ? factor->Whitener() : Columns();
-    weights_.clear();
-    for (size_t i = 0; i < variances.size(); ++i) {
-      for (size_t j = 0; full_ && j < i; ++j) weights_.push_back(factor ? upper(j, i) : 0);
-      weights_.push_back(factor ? upper(i, i) : 1 / std::sqrt(variances[i]));
+    const size_t size = variances.size();
+    weights_.assign(CountWeights(), 0);
+    for (size_t i = 0; i < size; ++i) {
+      double* row = &weights_[full_ ? i * PadRow(size) : 0];
+      row[i] = 1 / std::sqrt(variances[i]);
+      for (size_t j = i; factor && j < size; ++j) row[j] = upper(i, j);
     }
   }
 
   double Score(std::span<const double> x, std::vector<double>& scratch) const {
     const size_t size = centre_.size();
-    scratch.resize(2 * size);
+    scratch.resize(size + PadRow(size));
     const std::span z(scratch.data() + size, size);
-    bool gaps = false;
-    for (size_t i = 0; i < size; ++i) {
-      gaps |= std::isnan(x[i]);
-      scratch[i] = std::isnan(x[i]) ? 0 : x[i] - centre_[i];
-    }
-    if (full_) kernels::MultiplyTriangle(weights_.data(), scratch.data(), size, z.data());
-    for (size_t i = 0; !full_ && i < size; ++i) z[i] = weights_[i] * scratch[i];
-    if (full_ && gaps) Marginalise(x, z);
+    double* gaps = scratch.data();
+    const auto whiten = [&] {
+      if (full_) kernels::MultiplyUpper(gaps, weights_.data(), size, gaps + size);
+      for (size_t i = 0; !full_ && i < size; ++i) gaps[size + i] = weights_[i] * gaps[i];
+      return std::transform_reduce(gaps + size, gaps + 2 * size, gaps + size, 0.0);
+    };
+    for (size_t i = 0; i < size; ++i) gaps[i] = x[i] - centre_[i];
+    if (const double score = whiten(); !std::isnan(score)) return std::min(score, 1e300);
+    for (size_t i = 0; i < size; ++i) gaps[i] = std::isnan(x[i]) ? 0 : gaps[i];
+    whiten();
+    if (full_) Marginalise(x, z);
     return std::fmin(Dot(z, z), 1e300);
   }
 
@@ -97,19 +102,20 @@ class Whitener {
   absl::Status Load(const StateReader& state, size_t most_width) {
     ASSIGN_OR_RETURN(centre_, state.Array<double>("centre"));
     if (centre_.size() > most_width) return state.Damaged("its centre is too long");
-    ASSIGN_OR_RETURN(weights_, state.Array<double>("weights", full_ ? TriangleSize(centre_.size())
-                                                                    : centre_.size()));
+    ASSIGN_OR_RETURN(weights_, state.Array<double>("weights", CountWeights()));
     return absl::OkStatus();
   }
 
  private:
+  size_t CountWeights() const { return centre_.size() * (full_ ? PadRow(centre_.size()) : 1); }
+
   // Gives the missing cells the values that make z shortest, by projecting out their columns of W.
   void Marginalise(std::span<const double> x, std::span<double> z) const {
     std::vector<std::vector<double>> basis;
     for (size_t j = 0; j < z.size(); ++j) {
       if (!std::isnan(x[j])) continue;
-      std::vector<double> column(z.size());
-      for (size_t i = j; i < z.size(); ++i) column[i] = weights_[TriangleSize(i) + j];
+      const double* own = &weights_[j * PadRow(z.size())];
+      std::vector<double> column(own, own + z.size());
       for (const auto& earlier : basis) AddScaled(-Dot(column, earlier), earlier, column);
       const double length = std::sqrt(Dot(column, column));
       if (!std::isnormal(length)) continue;
@@ -121,7 +127,7 @@ class Whitener {
 
   bool full_;
   std::vector<double> centre_;
-  std::vector<double> weights_;  // A packed triangle, or its diagonal.
+  std::vector<double> weights_;  // The columns of W, padded; or its diagonal.
 };
 
 class AnomalyModel final : public BasicModel<OnlineModel> {
@@ -181,13 +187,25 @@ class AnomalyModel final : public BasicModel<OnlineModel> {
     };
     const size_t step = std::clamp<size_t>(
         (1 << 26) / (1 + rows_.most_width() * (full_ ? rows_.most_width() : 16)), 16, kChunkRows);
-    for (size_t begin = 0; begin < table.rows(); begin += step) {
-      RETURN_IF_ERROR(context.CheckCancelled());
-      context.ReportProgress("learning", static_cast<double>(begin) / table.rows());
-      RETURN_IF_ERROR(
-          each_row(begin, std::min(begin + step, table.rows()),
-                   [&](size_t row, DenseRows::Reader& reader) { Absorb(reader, roles, row); }));
-    }
+    // New categories must be met in order, so only rows of numbers are shared between threads.
+    const size_t cells = table.rows() * rows_.width();
+    const Shards shards(table.rows(), rows_.layout().keyed_inputs().empty() ? 8 * cells : 0,
+                        rows_.width() * (full_ ? rows_.width() : 4), cells);
+    std::vector<RunningMoments> parts(shards.count, moments_);
+    const absl::Status learned = TryInParallel(shards.count, context, [&](size_t shard) {
+      RunningMoments own(full_);
+      for (size_t begin = shards.begin(shard); begin < shards.end(shard); begin += step) {
+        RETURN_IF_ERROR(context.CheckCancelled());
+        RETURN_IF_ERROR(each_row(
+            begin, std::min(begin + step, shards.end(shard)),
+            [&](size_t row, DenseRows::Reader& reader) { Absorb(reader, roles, row, own); }));
+      }
+      parts[shard] = std::move(own);
+      return absl::OkStatus();
+    });
+    RETURN_IF_ERROR(learned);
+    for (const RunningMoments& part : parts) moments_.Merge(part);
+    for (size_t row = 0; row < table.rows(); ++row) seen_ += Weight(roles, row) > 0 ? 1 : 0;
     if (moments_.weight() == 0) return Invalid("the data has no normal rows");
     whitener_.Fit(moments_, seen_);
     std::vector<double> scores(table.rows());
@@ -232,8 +250,8 @@ class AnomalyModel final : public BasicModel<OnlineModel> {
       Judge(reader, verdicts);
       // Scores under the Gaussian of a few rows are wild, and would hold the threshold up for long.
       if (seen_ > (full_ ? 4 * rows_.width() : 0) + 16) Record(verdicts.scores.back(), roles, row);
-      Absorb(reader, roles, row);
-      if (FactorisationIsDue(seen_, ++fresh_, full_ ? rows_.width() : 0)) {
+      Absorb(reader, roles, row, moments_);
+      if (FactorisationIsDue(++seen_, ++fresh_, full_ ? rows_.width() : 0)) {
         fresh_ = 0;
         whitener_.Fit(moments_, seen_);
         threshold_.Choose(parameters_.Real("contamination"));
@@ -265,6 +283,7 @@ class AnomalyModel final : public BasicModel<OnlineModel> {
     return sizeof(*this) + rows_.MemoryBytes() + 2 * moments_.MemoryBytes() +
            threshold_.MemoryBytes();
   }
+  size_t WorkPerRow() const override { return full_ ? rows_.width() * rows_.width() : 0; }
   uint64_t seen() const { return seen_; }
 
  private:
@@ -300,11 +319,10 @@ class AnomalyModel final : public BasicModel<OnlineModel> {
     return IsLabelled(roles, row) && roles.column(0).text(row) != normal_;
   }
 
-  void Absorb(DenseRows::Reader& reader, const Table& roles, size_t row) {
-    ++seen_;
+  void Absorb(DenseRows::Reader& reader, const Table& roles, size_t row, RunningMoments& moments) {
     if (IsAnomaly(roles, row)) return;
     reader.Admit(rows_);
-    moments_.Add(reader.values(), Weight(roles, row));
+    moments.Add(reader.values(), Weight(roles, row));
   }
 
   void Record(double score, const Table& roles, size_t row) {

@@ -202,6 +202,17 @@ class NetworkModel final : public BasicModel<Model> {
   const std::vector<Node> nodes_;
 };
 
+// x log x, from a table for the small whole numbers that nearly all counts are.
+double TimesLog(double x) {
+  static const std::array<double, 256> small = [] {
+    std::array<double, 256> table = {};
+    for (size_t i = 1; i < table.size(); ++i) table[i] = i * std::log(i);
+    return table;
+  }();
+  return x < small.size() && x == static_cast<int>(x) ? small[static_cast<int>(x)]
+                                                      : x * std::log(x);
+}
+
 // The training rows as levels, sorted by class.
 struct LevelTable {
   static constexpr size_t kSide = Variable::kMostLevels + 1;
@@ -225,20 +236,23 @@ struct LevelTable {
       Count(a, b, label, counts);
       std::array<double, kSide> of_a = {};
       std::array<double, kSide> of_b = {};
-      for (size_t i = 0; i < variables[a].levels(); ++i) {
-        for (size_t j = 0; j < variables[b].levels(); ++j) {
-          if (counts[i][j] == 0) continue;
-          of_a[i] += counts[i][j];
+      for (size_t i = 0, width = variables[b].levels(); i < variables[a].levels(); ++i) {
+        double sum = 0;
+        double logs = 0;
+        for (size_t j = 0; j < width; ++j) {
+          sum += counts[i][j];
           of_b[j] += counts[i][j];
-          gain += counts[i][j] * std::log(counts[i][j]);
+          logs += TimesLog(counts[i][j]);
         }
+        of_a[i] = sum;
+        gain += logs;
       }
       const double total = std::reduce(of_a.begin(), of_a.end());
       if (total == 0) continue;
       const auto take_margin = [&](const auto& margin) {
         double used = 0;
         for (const double count : margin) {
-          if (count > 0) gain -= count * std::log(count);
+          if (count > 0) gain -= TimesLog(count);
           used += count > 0 ? 1 : 0;
         }
         return used - 1;

@@ -5,12 +5,13 @@
 #include <bit>
 #include <cmath>
 
+#include "core/math/quick_random.h"
 #include "core/model/basic_model.h"
 
 namespace learnd {
 namespace {
 
-constexpr size_t kSurveyRows = 4096;
+constexpr size_t kSurveyRows = 2048;
 
 Levels CommonestFirst(const Column& column) {
   std::vector<size_t> counts(column.dictionary().size());
@@ -38,7 +39,7 @@ Variable Variable::Of(const Table& table, size_t column, size_t element, size_t 
     return variable;
   }
   std::vector<double> values;
-  Random random(0);
+  QuickRandom random(0);
   for (size_t i = 0; i < std::min(cells.rows(), kSurveyRows); ++i) {
     const double value =
         cells.number(cells.rows() > kSurveyRows ? random.Below(cells.rows()) : i, element);

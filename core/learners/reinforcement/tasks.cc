@@ -1,6 +1,7 @@
 #include "core/evaluate/tasks.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "core/data/convert.h"
 #include "core/evaluate/truth.h"
@@ -32,6 +33,8 @@ class PolicyScorer final : public Scorer {
                      OutputColumn(predictions, kProbabilitiesColumn, ColumnType::kVector, truth));
     ASSIGN_OR_RETURN(const Column* values,
                      OutputColumn(predictions, "values", ColumnType::kVector, truth));
+    std::vector<double> own_shares(shares->width());
+    std::vector<double> own_values(values->width());
     std::vector<int32_t> indices;
     Levels(shares->element_names().span()).Find(actions, 0, actions.rows(), indices);
     for (size_t row = 0; row < actions.rows(); ++row) {
@@ -46,14 +49,15 @@ class PolicyScorer final : public Scorer {
                        ": a propensity must be above 0 and at most 1, and a reward finite");
       }
       ++weighted_rows_;
-      for (size_t i = 0; i < shares->width(); ++i)
-        robust_ += shares->number(row, i) * values->number(row, i);
+      shares->CopyNumbers(row, row + 1, own_shares.data(), own_shares.size());
+      values->CopyNumbers(row, row + 1, own_values.data(), own_values.size());
+      robust_ += std::inner_product(own_shares.begin(), own_shares.end(), own_values.begin(), 0.0);
       if (indices[row] < 0) continue;
-      const double weight = shares->number(row, indices[row]) / propensity;
+      const double weight = own_shares[indices[row]] / propensity;
       weights_ += weight;
       squared_weights_ += weight * weight;
       weighted_rewards_ += weight * reward;
-      robust_ += weight * (reward - values->number(row, indices[row]));
+      robust_ += weight * (reward - own_values[indices[row]]);
     }
     return absl::OkStatus();
   }

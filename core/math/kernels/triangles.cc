@@ -1,5 +1,10 @@
 #include "core/math/kernels/triangles.h"
 
+#include <algorithm>
+
+#include "core/math/kernels/vectors.h"
+#include "core/math/row_block.h"
+
 namespace learnd::kernels {
 
 void AddOuterTriangle(const double* x, size_t size, double* triangle) {
@@ -10,12 +15,14 @@ void AddOuterTriangle(const double* x, size_t size, double* triangle) {
   }
 }
 
-void MultiplyTriangle(const double* triangle, const double* x, size_t size, double* out) {
-  for (size_t i = 0; i < size; triangle += ++i) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t j = 0; j <= i; ++j) sum += triangle[j] * x[j];
-    out[i] = sum;
+void MultiplyUpper(const double* x, const double* upper, size_t size, double* out) {
+  constexpr size_t kLanes = kVectorBytes / sizeof(double);
+  const size_t stride = PadRow(size);
+  for (size_t j = 0; j < stride; j += kLanes) {
+    DoubleVector sum = {};
+    for (size_t i = 0; i < std::min(size, j + kLanes); ++i)
+      sum += x[i] * LoadDoubles(upper + i * stride + j);
+    StoreDoubles(sum, out + j);
   }
 }
 
