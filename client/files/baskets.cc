@@ -54,10 +54,17 @@ class BasketsFormat : public TextFormat {
   bool keep_empty_rows_;
 };
 
+// The length of the line such as "sep=;" with which a file may tell Excel its delimiter, or 0.
+size_t HintBytes(absl::string_view text) {
+  const absl::string_view line = text.substr(0, text.find('\n') + 1);
+  return absl::StartsWith(line, "sep=") && line.size() >= 6 && line.size() <= 7 ? line.size() : 0;
+}
+
 // The delimiter that makes the most items. Spaces count only between whole numbers.
 CsvDialect GuessDialect(absl::string_view text, const ReadOptions& options) {
   CsvDialect best = {options.delimiter.value_or(','), options.quotes.value_or(true)};
   if (options.delimiter) return best;
+  if (HintBytes(text) > 0) return {text[4], best.quotes};
   if (text.find_first_not_of("0123456789 \r\n") == absl::string_view::npos) return {' ', false};
   size_t most = 0;
   std::vector<std::string> items;
@@ -75,7 +82,8 @@ CsvDialect GuessDialect(absl::string_view text, const ReadOptions& options) {
 
 bool LooksLikeBaskets(const Prefix& prefix, const ReadOptions& options) {
   if (options.baskets_unless_named.empty() || prefix.text.empty()) return false;
-  CsvScanner scanner(prefix.text, GuessDialect(prefix.text, options));
+  CsvScanner scanner(prefix.text.substr(HintBytes(prefix.text)),
+                     GuessDialect(prefix.text, options));
   std::vector<std::string> first;
   while (first.empty() && !scanner.done()) ReadItems(scanner, first).IgnoreError();
   return !absl::c_all_of(options.baskets_unless_named, [&](const std::string& name) {
@@ -87,7 +95,8 @@ bool LooksLikeBaskets(const Prefix& prefix, const ReadOptions& options) {
 absl::StatusOr<TextLayout> InspectBaskets(const Prefix& prefix, const ReadOptions& options) {
   const CsvDialect dialect = GuessDialect(prefix.text, options);
   TextLayout layout = {.format = std::make_unique<BasketsFormat>(dialect, options.keep_empty_rows),
-                       .rules = {.missing = options.missing, .literal = options.literal}};
+                       .rules = {.missing = options.missing, .literal = options.literal},
+                       .header_bytes = HintBytes(prefix.text)};
   const bool named = options.model && !options.model->required.empty();
   ASSIGN_OR_RETURN(
       layout.plans,

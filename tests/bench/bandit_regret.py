@@ -42,7 +42,7 @@ def regret(scratch: Path) -> Iterator[Result]:
     for order in range(ORDERS):
         lines = (
             f"{digit + 1} | "
-            + " ".join(f"{i}:{value / 16}" for i, value in enumerate(pixels) if value)
+            + " ".join(f"p{i}:{value / 16}" for i, value in enumerate(pixels) if value)
             for pixels, digit in zip(*shuffled_digits(order), strict=True)
         )
         (scratch / f"{order}.vw").write_text("\n".join(lines) + "\n")
@@ -57,14 +57,12 @@ def regret(scratch: Path) -> Iterator[Result]:
         "--epsilon 0.05",
         "--cover 4 --nounif",
         "--bag 4",
-        "--regcbopt",
+        "--regcbopt --mellowness 0.001",
         "--squarecb --gamma_scale 100",
         "--squarecb --gamma_scale 1000",
     ]
-    settings = [
-        f"--cb_explore_adf {how} -l {rate}"
-        for how, rate in itertools.product(explorers, (0.05, 0.5, 2))
-    ]
+    explorers = [f"--cb_explore_adf {how}" for how in explorers] + explorers[:3]
+    settings = [f"{how} -l {rate}" for how, rate in itertools.product(explorers, (0.1, 0.5, 2, 8))]
     peers = {
         options: np.mean([mistakes(options, order) for order in range(ORDERS)])
         for options in ["", *settings]

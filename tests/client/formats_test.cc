@@ -135,8 +135,9 @@ TEST(TableReader, RowsMayBeLongButNotEndless) {
 }
 
 TEST(Baskets, ReadsTheSameAsPeopleSaveThem) {
-  for (const char* content : {"tea,milk\n\"jam, red\"\n", "tea ; milk;\r\n\r\n\"jam, red\";;",
-                              "\xEF\xBB\xBFtea\tmilk\n\"jam, red\"\t\n"}) {
+  for (const char* content :
+       {"tea,milk\n\"jam, red\"\n", "sep=;\ntea;milk\njam, red\n",
+        "tea ; milk;\r\n\r\n\"jam, red\";;", "\xEF\xBB\xBFtea\tmilk\n\"jam, red\"\t\n"}) {
     EXPECT_EQ(Show(ReadContent(content, {.format = FileFormat::kBaskets})),
               "items: [<tea><milk>] [<jam, red>]");
   }

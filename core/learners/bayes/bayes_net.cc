@@ -450,6 +450,7 @@ CatalogEntry BayesNetEntry() {
                      {"smoothing", kReal, "1",
                       "Imaginary rows that draw each distribution towards a simpler one.", 1e-6,
                       1e9},
+                     ScaleParameter("Has no effect: the levels are the same at any scale."),
                      TaskParameter(std::array{&ClassificationTask()}),
                      LabelsParameter(),
                      ClassWeightsParameter()},

@@ -6,6 +6,7 @@
 #include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
 #include "core/features/column_choice.h"
+#include "core/features/encoding_options.h"
 #include "core/features/levels.h"
 #include "core/features/supervised.h"
 #include "core/learners/sequence/hmm_fit.h"
@@ -282,7 +283,8 @@ CatalogEntry HmmEntry() {
                       "Random starts of Baum-Welch, of which the best is kept.", 1, 1000},
                      {"max_iterations", kInteger, "200", "The most rounds of Baum-Welch.", 1, 1e5},
                      {"tolerance", kReal, "1e-6",
-                      "Stops when a round gains less log-likelihood than this for each item."}},
+                      "Stops when a round gains less log-likelihood than this for each item."},
+                     ScaleParameter("Has no effect: the model is the same at any scale.")},
       .load = HmmModel::Load,
       .combine = [](const Parameters& parameters, std::vector<Recipe> /*children*/,
                     const Catalog& catalog) -> absl::StatusOr<std::unique_ptr<Learner>> {
