@@ -11,14 +11,18 @@
 #include "core/learners/bayes/bayes_net.h"
 #include "core/learners/bayes/naive_bayes.h"
 #include "core/learners/cluster/learners.h"
+#include "core/learners/ensemble/learners.h"
 #include "core/learners/linear/linear.h"
 #include "core/learners/linear/logistic.h"
 #include "core/learners/linear/online_linear.h"
+#include "core/learners/neighbors/knn.h"
+#include "core/learners/neural/mlp.h"
 #include "core/learners/projection/pca.h"
 #include "core/learners/recommender/recommender.h"
 #include "core/learners/reinforcement/learners.h"
 #include "core/learners/sequence/hmm.h"
 #include "core/learners/spam/spam.h"
+#include "core/learners/svm/svm.h"
 #include "core/learners/trees/learners.h"
 #include "core/model/pipeline.h"
 
@@ -52,6 +56,14 @@ const Catalog& StandardCatalog() {
       ForestEntry(),
       BoostedTreesEntry(),
       IsolationForestEntry(),
+      KnnEntry(),
+      SvmEntry(),
+      MlpEntry(),
+      BaggingEntry(),
+      AdaBoostEntry(),
+      VotingEntry(),
+      StackingEntry(),
+      SelfTrainingEntry(),
       SpamEntry(),
       KMeansEntry(),
       GaussianMixtureEntry(),

@@ -15,7 +15,7 @@ declare -A groups=(
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
-  [bench]="dataset-fashion-mnist time bogofilter-bdb wrk"
+  [bench]="dataset-fashion-mnist time bogofilter-bdb wrk liblinear-tools"
 )
 
 missing=()

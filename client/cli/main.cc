@@ -10,12 +10,24 @@
 #include "absl/synchronization/mutex.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
+#include "client/files/input.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
 namespace {
 
 constexpr int kUsageError = 2;
+
+// The text of a recipe, which the server parses.
+absl::StatusOr<std::string> ReadRecipe(const std::string& path) {
+  constexpr size_t kLongest = 1 << 20;
+  ASSIGN_OR_RETURN(std::unique_ptr<Input> input, OpenInput(path));
+  ASSIGN_OR_RETURN(input, DecodeText(std::move(input), ""));
+  RETURN_IF_ERROR(input->Fill(kLongest));
+  if (!input->ended()) return Invalid(input->name(), " is over 1 MiB, so it is not a recipe");
+  if (input->data().empty()) return Invalid(input->name(), " is empty");
+  return std::string(input->data());
+}
 
 // Declares the commands and their options, and holds what was typed.
 class CommandLine {
@@ -214,8 +226,16 @@ class CommandLine {
   void AddRecipe(CLI::App& command) {
     Positional(command, "MODEL", arguments_.model, "The model's name");
     AddColumnUse(command);
-    command.add_option("--learner", arguments_.recipe.learner, "One of `learnctl learners`")
-        ->type_name("NAME");
+    CLI::Option* learner = command.add_option(
+        "--learner", arguments_.recipe.learner,
+        "One of `learnctl learners`, or a recipe: voting(forest(trees=50), knn)");
+    learner->type_name("NAME");
+    Each(command, "--recipe", "FILE", "Read such a recipe from a file",
+         [this](const std::string& path) -> absl::Status {
+           ASSIGN_OR_RETURN(arguments_.recipe.learner, ReadRecipe(path));
+           return absl::OkStatus();
+         })
+        ->excludes(learner);
     EachPair(command, "--set", "KEY=VALUE", "Set a parameter of the learner",
              InsertInto(arguments_.recipe.parameters));
   }

@@ -33,6 +33,24 @@ absl::StatusOr<std::vector<Spread>> MeasureAround(std::span<const double> pivots
   return spreads;
 }
 
+// If most of many features that vary span about the whole of their common range, they are
+// measurements of one kind, and this is their typical deviation.
+std::optional<double> SharedDeviation(std::span<const Spread> spreads) {
+  constexpr size_t kFewest = 8;
+  const double min = std::ranges::min(spreads, {}, &Spread::min).min;
+  const double max = std::ranges::max(spreads, {}, &Spread::max).max;
+  size_t varying = 0;
+  size_t spanning = 0;
+  double variance = 0;
+  for (const Spread& spread : spreads) {
+    varying += spread.max > spread.min ? 1 : 0;
+    spanning += spread.max - spread.min > 0.9 * (max - min) ? 1 : 0;
+    variance += spread.deviation * spread.deviation;
+  }
+  if (spanning < kFewest || 2 * spanning <= varying) return std::nullopt;
+  return std::sqrt(variance / static_cast<double>(varying));
+}
+
 std::optional<size_t> FindOversized(std::span<const Spread> spreads) {
   for (size_t j = 0; j < spreads.size(); ++j) {
     if (!(spreads[j].min >= -kMaxMagnitude && spreads[j].max <= kMaxMagnitude)) return j;
@@ -113,8 +131,13 @@ absl::Status DenseFeatures::FitInputScaler(const Table& table, const Schema& sch
     }
     return absl::OkStatus();
   }
+  const std::optional<double> shared = options.share_range && options.scale == Scale::kAuto
+                                           ? SharedDeviation(spreads)
+                                           : std::nullopt;
   for (size_t j = 0; j < inputs; ++j) {
-    input_scaler_.Fit(j, spreads[j], options.scale, options.centre);
+    Spread spread = spreads[j];
+    spread.deviation = shared.value_or(spread.deviation);
+    input_scaler_.Fit(j, spread, options.scale, options.centre);
   }
   size_t first = scalars_.size();
   for (const Vector& vector : vectors_) {

@@ -118,6 +118,22 @@ absl::Status OversizedRowError(const Table& table, const Schema& schema, size_t 
                  " is too large for a finite result; correct it, or leave the cell empty");
 }
 
+size_t EstimatePointWidth(const Table& table, uint32_t degree) {
+  size_t dense = 0;
+  size_t others = 0;
+  for (const auto& [name, column] : table.columns()) {
+    if (column.type() == ColumnType::kNumber || column.type() == ColumnType::kVector) {
+      dense += column.width();
+    } else if (column.type() == ColumnType::kCategory) {
+      others += std::min<size_t>(column.dictionary().size(), 16);
+    } else {
+      others += column.MemoryBytes() / (2 * column.rows() + 1);
+    }
+  }
+  const absl::StatusOr<Polynomial> terms = Polynomial::Of(dense, degree);
+  return others + (terms.ok() ? terms->size() : dense);
+}
+
 EncodedMatrix::EncodedMatrix(const Encoder& encoder, Table table, SparseRows sparse_rows)
     : dense_(encoder.dense()),
       shape_(encoder.shape()),

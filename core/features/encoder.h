@@ -25,6 +25,11 @@ class Encoder {
   RowBlock Read(const Table& table, size_t begin, size_t end, BlockBuffer& buffer,
                 PredictContext& context) const;
 
+  // The sparse features of all rows, as Fit gives them.
+  void ReadSparse(const Table& table, SparseRows& rows) const {
+    sparse_.Read(table, 0, table.rows(), rows);
+  }
+
   // The names of the given columns of the matrix, such as "x^2", "colour=red" and "intercept".
   // Those that would coincide are told apart by a number.
   std::vector<std::string> Names(const Schema& schema, std::span<const size_t> columns) const;
@@ -49,6 +54,9 @@ class Encoder {
 
 // The error for a row of a bound table that gave a result that is not finite.
 absl::Status OversizedRowError(const Table& table, const Schema& schema, size_t row);
+
+// Roughly how many floats each row of `table` takes as a point (core/math/points.h).
+size_t EstimatePointWidth(const Table& table, uint32_t degree);
 
 // The training rows as a Matrix. Dense features are computed afresh for each block unless they are
 // few, so training needs no second copy of a large table.

@@ -206,7 +206,10 @@ class MatrixAdapter final : public Learner {
     const bool classifies = std::ranges::count(kind_.tasks, &ClassificationTask()) > 0;
     const size_t labels = classifies ? CountLabels(data, parameters_) : 0;
     const size_t rows = data.table.rows();
-    return bytes + 2 * sizeof(double) * rows + learner_->EstimateMemory(rows, features, labels);
+    const size_t points =
+        learner_->PointCopies() * EstimatePointWidth(data.table, encoding_.degree);
+    return bytes + (2 * sizeof(double) + sizeof(float) * points) * rows +
+           learner_->EstimateMemory(rows, features, labels);
   }
 
  private:
@@ -227,6 +230,34 @@ absl::StatusOr<Targets> TakeTargets(LabelledRows& rows, const Signature& signatu
   if (!targets.labels.empty()) RETURN_IF_ERROR(class_weights.Apply(targets));
   RETURN_IF_ERROR(NormaliseWeights(rows.table.rows(), targets));
   return targets;
+}
+
+kernels::RowTargets PointersTo(const Targets& targets) {
+  const auto data_or_null = [](const auto& values) {
+    return values.empty() ? nullptr : values.data();
+  };
+  return {data_or_null(targets.values), data_or_null(targets.classes),
+          data_or_null(targets.weights)};
+}
+
+TargetScale ScaleOf(const Targets& targets) {
+  double total = 0;
+  double mean = 0;
+  double squares = 0;
+  for (size_t row = 0; row < targets.values.size(); ++row) {
+    const double weight = targets.weights.empty() ? 1 : targets.weights[row];
+    const double gap = targets.values[row] - mean;
+    total += weight;
+    if (total > 0) mean += weight / total * gap;
+    squares += weight * gap * (targets.values[row] - mean);
+  }
+  return {mean, squares > 1e-290 ? std::sqrt(squares / total) : 1};
+}
+
+std::vector<double> TargetScale::Standardise(std::span<const double> values) const {
+  std::vector<double> standard(values.begin(), values.end());
+  for (double& value : standard) value = (value - mean) / deviation;
+  return standard;
 }
 
 ParameterSpec ClassWeightsParameter() {

@@ -2,6 +2,7 @@
 
 #include "core/evaluate/tasks.h"
 #include "core/features/encoder.h"
+#include "core/math/kernels/losses.h"
 #include "core/model/catalog.h"
 
 // The adapter for classification and regression. A learner implements the two narrow interfaces
@@ -18,6 +19,18 @@ struct Targets {
   std::vector<double> weights;
   double total_weight = 0;  // Before that scaling.
 };
+
+// Null where a vector is empty.
+kernels::RowTargets PointersTo(const Targets& targets);
+
+// The mean and deviation of regression targets. The deviation is above 0.
+struct TargetScale {
+  double mean = 0;
+  double deviation = 1;
+
+  std::vector<double> Standardise(std::span<const double> values) const;
+};
+TargetScale ScaleOf(const Targets& targets);
 
 struct LabelledRows;
 // Moves the targets out of `rows`, checks them, and applies the parameter below if it is declared.
@@ -68,6 +81,8 @@ class MatrixLearner {
                                std::vector<std::string>& notes) const = 0;
   // Beside the matrix and the targets. `labels` is 0 for regression.
   virtual size_t EstimateMemory(size_t rows, size_t features, size_t labels) const = 0;
+  // Beside that, how many copies of the rows it makes as 32-bit points.
+  virtual size_t PointCopies() const { return 0; }
 };
 
 // All that the adapter needs to know of one kind of learner.

@@ -87,6 +87,8 @@ void Scaler::Fit(size_t feature, const Spread& spread, Scale rule, bool centre) 
   if (!centre && (rule == Scale::kExact || unit == 0)) unit = std::hypot(unit, spread.mean);
   double origin = spread.mean;
   if (rule == Scale::kNone || unit < 1e-300) {
+    // A round origin leaves whole numbers exact.
+    if (unit >= 1e-300) origin -= std::remainder(origin, std::ldexp(1, std::ilogb(unit) - 6));
     unit = 1;
   } else if (rule == Scale::kExact) {
     unit = std::ldexp(1, std::ilogb(unit) + 1);

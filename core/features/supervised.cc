@@ -161,4 +161,10 @@ Table ClassificationOutput(Buffer<int32_t> classes, Buffer<double> probabilities
   return Table(std::move(columns));
 }
 
+Table RegressionOutput(Buffer<double> values) {
+  std::vector<NamedColumn> columns;
+  columns.emplace_back(kPredictionColumn, Column::Numbers(std::move(values)));
+  return Table(std::move(columns));
+}
+
 }  // namespace learnd

@@ -60,5 +60,7 @@ absl::StatusOr<LabelledRows> ReadLabelledRows(const Dataset& data, const Signatu
 // The outputs of ClassificationTask: labels.size() probabilities for each of `classes`.
 Table ClassificationOutput(Buffer<int32_t> classes, Buffer<double> probabilities,
                            const Strings& labels);
+// The output of RegressionTask.
+Table RegressionOutput(Buffer<double> values);
 
 }  // namespace learnd

@@ -53,6 +53,20 @@ inline LossTerms LogisticLoss(double score, double target) {
           (score >= 0 ? likelier : tail * likelier) - target, tail * likelier * likelier};
 }
 
+// max(0, 1 - score)^2 if `target` is 1, and max(0, 1 + score)^2 if it is 0.
+inline LossTerms SquaredHingeLoss(double score, double target) {
+  const double sign = 2 * target - 1;
+  const double shortfall = sign * score < 1 ? 1 - sign * score : 0;
+  return {shortfall * shortfall, -2 * sign * shortfall, shortfall > 0 ? 2.0 : 0.0};
+}
+
+// max(0, |score - target| - 1)^2.
+inline LossTerms SquaredExcessLoss(double score, double target) {
+  const double error = score - target;
+  const double excess = error > 1 ? error - 1 : error < -1 ? error + 1 : 0;
+  return {excess * excess, 2 * excess, excess != 0 ? 2.0 : 0.0};
+}
+
 // The proximal step of an L1 penalty: `value` moved towards 0 by `amount`, stopping there.
 template <class T>
 inline T SoftThreshold(T value, T amount) {

@@ -16,7 +16,7 @@ using kernels::kPanel;
 class QuantisedPoints {
  public:
   // Points lie in panels of `panel`, which for 1 is row after row.
-  QuantisedPoints(const Points& points, size_t panel)
+  QuantisedPoints(const Points& points, size_t panel, bool parallel)
       : pair_count_((points.width() + 1) / 2),
         padded_((points.rows() + panel - 1) / panel * panel),
         pairs_(padded_ * pair_count_),
@@ -33,7 +33,7 @@ class QuantisedPoints {
             kernels::Quantise(point.dense.data(), points.width(), pairs++, panel, units_[row]));
       }
     };
-    if (panel > 1 && pairs_.size() > 1 << 20) {
+    if (parallel && pairs_.size() > 1 << 20) {
       ParallelFor(padded_ / panel, fill);
     } else {
       for (size_t index = 0; index < padded_ / panel; ++index) fill(index);
@@ -56,8 +56,8 @@ class QuantisedPoints {
 
 class NeighborScan final : public NeighborIndex {
  public:
-  NeighborScan(const Points& points, double power)
-      : NeighborIndex(points, power), quantised_(points, kPanel), columns_(points) {
+  NeighborScan(const Points& points, double power, bool parallel)
+      : NeighborIndex(points, power), quantised_(points, kPanel, parallel), columns_(points) {
     for (size_t row = 0; row < points.rows(); ++row) {
       most_entries_ = std::max(most_entries_, points[row].indices.size());
     }
@@ -99,7 +99,7 @@ class NeighborScan final : public NeighborIndex {
   void SearchBlock(const Points& queries, size_t first_row, uint64_t first_id,
                    std::span<NeighborList> lists) const {
     const size_t rows = queries.rows();
-    const QuantisedPoints quantised(queries, 1);
+    const QuantisedPoints quantised(queries, 1, /*parallel=*/false);
     const double root = std::sqrt(points().width()) / kernels::kQuanta;
     const auto share =
         static_cast<float>(1 - 1.02 * root - 2.5e-7 * static_cast<double>(most_entries_ + 8));
@@ -134,8 +134,8 @@ class NeighborScan final : public NeighborIndex {
 
 }  // namespace
 
-std::unique_ptr<NeighborIndex> BuildNeighborScan(Points points, double power) {
-  return std::make_unique<NeighborScan>(points, power);
+std::unique_ptr<NeighborIndex> BuildNeighborScan(Points points, double power, bool parallel) {
+  return std::make_unique<NeighborScan>(points, power, parallel);
 }
 
 }  // namespace learnd

@@ -16,7 +16,7 @@ constexpr double kRounding = 1 - 1e-13;
 
 class NeighborTree final : public NeighborIndex {
  public:
-  NeighborTree(const Points& points, double power)
+  NeighborTree(const Points& points, double power, bool parallel)
       : NeighborIndex(points, power),
         width_(points.width()),
         leaves_(std::bit_ceil(points.rows() / kLeafPoints + 1)),
@@ -25,7 +25,7 @@ class NeighborTree final : public NeighborIndex {
         boxes_(2 * leaves_ * 2 * width_),
         lowest_rows_(2 * leaves_) {
     std::iota(rows_.begin(), rows_.end(), 0);
-    if (!rows_.empty()) Split(1, 0, rows_.size());
+    if (!rows_.empty()) Split(1, 0, rows_.size(), parallel);
   }
 
   void Search(const Points& queries, size_t first_row, uint64_t first_id,
@@ -56,7 +56,7 @@ class NeighborTree final : public NeighborIndex {
   };
 
   // The children of node n are 2n and 2n + 1. It has the points from `begin` up to `end`.
-  void Split(size_t node, size_t begin, size_t end) {
+  void Split(size_t node, size_t begin, size_t end, bool parallel) {
     float* low = &boxes_[2 * node * width_];
     float* high = low + width_;
     size_t axis = 0;
@@ -77,9 +77,9 @@ class NeighborTree final : public NeighborIndex {
     const size_t middle = std::midpoint(begin, end);
     Partition(axis, begin, middle, end);
     const auto split = [&](size_t side) {
-      Split(2 * node + side, side == 0 ? begin : middle, side == 0 ? middle : end);
+      Split(2 * node + side, side == 0 ? begin : middle, side == 0 ? middle : end, parallel);
     };
-    if (end - begin > 1 << 15) {
+    if (parallel && end - begin > 1 << 15) {
       ParallelFor(2, split);
     } else {
       split(0);
@@ -146,8 +146,8 @@ class NeighborTree final : public NeighborIndex {
 
 }  // namespace
 
-std::unique_ptr<NeighborIndex> BuildNeighborTree(Points points, double power) {
-  return std::make_unique<NeighborTree>(points, power);
+std::unique_ptr<NeighborIndex> BuildNeighborTree(Points points, double power, bool parallel) {
+  return std::make_unique<NeighborTree>(points, power, parallel);
 }
 
 }  // namespace learnd

@@ -28,12 +28,12 @@ std::vector<Neighbor> NeighborList::Finish(double power) && {
   return std::move(kept_);
 }
 
-std::unique_ptr<NeighborIndex> NeighborIndex::Build(Points points, double power) {
+std::unique_ptr<NeighborIndex> NeighborIndex::Build(Points points, double power, bool parallel) {
   // A tree's search grows exponentially with the width. The scan is best at Euclidean distances.
   const double tree_work = 8 * std::pow(power == 2 ? 3 : 2, points.width());
   const bool tree = points.sparse_entries() == 0 && points.width() > 0 &&
                     tree_work < static_cast<double>(points.rows());
-  return (tree ? BuildNeighborTree : BuildNeighborScan)(std::move(points), power);
+  return (tree ? BuildNeighborTree : BuildNeighborScan)(std::move(points), power, parallel);
 }
 
 std::vector<std::vector<Neighbor>> NeighborIndex::Collect(const Points& queries,

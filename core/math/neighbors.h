@@ -48,7 +48,8 @@ class NeighborList {
 class NeighborIndex {
  public:
   // A k-d tree for few dimensions, and otherwise a scan by matrix products.
-  static std::unique_ptr<NeighborIndex> Build(Points points, double power);
+  // Only a fit may build it in parallel.
+  static std::unique_ptr<NeighborIndex> Build(Points points, double power, bool parallel = true);
   // Roughly what an index allocates beside its points.
   static size_t EstimateMemory(size_t rows, size_t width) { return rows * (4 * width + 24); }
   virtual ~NeighborIndex() = default;
@@ -80,7 +81,7 @@ class NeighborIndex {
 };
 
 // The two kinds. A tree takes no sparse coordinates.
-std::unique_ptr<NeighborIndex> BuildNeighborTree(Points points, double power);
-std::unique_ptr<NeighborIndex> BuildNeighborScan(Points points, double power);
+std::unique_ptr<NeighborIndex> BuildNeighborTree(Points points, double power, bool parallel);
+std::unique_ptr<NeighborIndex> BuildNeighborScan(Points points, double power, bool parallel);
 
 }  // namespace learnd

@@ -62,6 +62,7 @@ absl::StatusOr<Doubles> Objective::CurvatureDiagonal() {
 
 double Objective::CurvatureBound() const {
   if (terms_.loss == Loss::kSquared) return 1;
+  if (terms_.loss == Loss::kSquaredHinge || terms_.loss == Loss::kSquaredExcess) return 2;
   return terms_.loss == Loss::kLogistic ? 0.25 : 0.5;
 }
 

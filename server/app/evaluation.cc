@@ -4,6 +4,7 @@
 #include "core/data/groups.h"
 #include "server/app/names.h"
 #include "server/app/prediction.h"
+#include "server/app/shared_batch.h"
 
 namespace learnd {
 namespace {
@@ -59,11 +60,11 @@ absl::Status ForEachSlice(const Signature& signature, DataReader& reader, const 
   }
 }
 
-absl::Status Score(const ServedModel& model, const Dataset& truth, Scorer& scorer) {
+absl::Status Score(const ServedModel& model, const Dataset& truth, Scorer& scorer, int threads) {
   absl::StatusOr<Table> output;
   model.Read([&](const Model& current, const ModelState&) {
     PredictContext context{.for_scoring = true};
-    output = current.Predict(truth.table, context);
+    output = PredictShared(current, truth.table, context, threads);
   });
   return output.ok() ? scorer.Add(*output, truth) : output.status();
 }
@@ -82,9 +83,10 @@ absl::StatusOr<Evaluation> Evaluate(App& app, EvaluationRequest request,
     return AboutModel(served->name(), Invalid("a ", task.name, " has no metrics"));
   const std::unique_ptr<Scorer> scorer =
       task.make_scorer({.positive_label = request.positive_label});
-  const absl::Status scored =
-      ForEachSlice(served->signature(), *reader, request.roles, cancelled,
-                   [&](const Dataset& truth) { return Score(*served, truth, *scorer); });
+  const absl::Status scored = ForEachSlice(
+      served->signature(), *reader, request.roles, cancelled, [&](const Dataset& truth) {
+        return Score(*served, truth, *scorer, app.options().resources.threads);
+      });
   absl::StatusOr<Metrics> metrics = scored.ok() ? scorer->Result() : scored;
   RETURN_IF_ERROR(AboutModel(served->name(), metrics.status()));
   return Evaluation{served->state(), *std::move(metrics)};

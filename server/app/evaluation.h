@@ -26,6 +26,6 @@ absl::Status ForEachSlice(const Signature& signature, DataReader& reader, const 
                           absl::FunctionRef<absl::Status(const Dataset&)> visit);
 
 // Adds the model's predictions of `truth` to `scorer`.
-absl::Status Score(const ServedModel& model, const Dataset& truth, Scorer& scorer);
+absl::Status Score(const ServedModel& model, const Dataset& truth, Scorer& scorer, int threads);
 
 }  // namespace learnd

@@ -5,6 +5,7 @@
 #include "core/data/prediction_id.h"
 #include "server/app/kept_rows.h"
 #include "server/app/names.h"
+#include "server/app/shared_batch.h"
 #include "server/models/split_model.h"
 
 namespace learnd {
@@ -35,13 +36,14 @@ absl::Status CheckOutputSize(const Model& model, const Table& rows, PredictConte
                    kMostOutputBytes / row_bytes, " rows at a time"));
 }
 
-absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, PredictContext& context) {
+absl::StatusOr<Table> PredictWith(const Model& model, const Table& rows, PredictContext& context,
+                                  int threads) {
   if (!(context.interval >= 0 && context.interval < 1)) {
     return Invalid("the interval must be between 0 and 1, such as 0.95");
   }
   if (context.top > kMostSuggestions) return Invalid("top may be at most ", kMostSuggestions);
   RETURN_IF_ERROR(CheckOutputSize(model, rows, context));
-  ASSIGN_OR_RETURN(Table output, model.Predict(rows, context));
+  ASSIGN_OR_RETURN(Table output, PredictShared(model, rows, context, threads));
   if (context.top > 0 && output.Find("items") == nullptr) {
     return absl::FailedPreconditionError(
         "it suggests no items; recommender and association_rules do");
@@ -61,7 +63,7 @@ struct Answer : Prediction {
 };
 
 absl::StatusOr<Answer> AnswerOf(const ServedModel& model, const Table& rows,
-                                const PredictOptions& options) {
+                                const PredictOptions& options, int threads) {
   thread_local std::mt19937_64 entropy(std::random_device{}());
   PredictContext context{.interval = options.interval,
                          .explain = options.explain,
@@ -72,16 +74,16 @@ absl::StatusOr<Answer> AnswerOf(const ServedModel& model, const Table& rows,
   model.Read([&](const Model& current, const ModelState& state) {
     answered = state;
     const absl::Status position = CheckPosition(state, options.min_position);
-    output = position.ok() ? PredictWith(current, rows, context) : position;
+    output = position.ok() ? PredictWith(current, rows, context, threads) : position;
   });
   RETURN_IF_ERROR(output.status());
   return Answer{{std::move(answered), *std::move(output)}, context.unseen_categories};
 }
 
 absl::StatusOr<Answer> AnswerOf(const SplitModel::Side& side, const Table& rows,
-                                const PredictOptions& options) {
+                                const PredictOptions& options, int threads) {
   const Stopwatch stopwatch;
-  absl::StatusOr<Answer> answer = AnswerOf(*side.model, rows, options);
+  absl::StatusOr<Answer> answer = AnswerOf(*side.model, rows, options, threads);
   side.seconds += stopwatch.Seconds();
   ++side.calls;
   side.rows += answer.ok() ? rows.rows() : 0;
@@ -91,12 +93,12 @@ absl::StatusOr<Answer> AnswerOf(const SplitModel::Side& side, const Table& rows,
 
 // The incumbent answers for a candidate that fails. If both answer, `kept` gets the two.
 absl::StatusOr<Answer> AnswerOf(const SplitModel& split, const Table& rows,
-                                const PredictOptions& options, KeptRows& kept) {
-  if (!split.TakeTurn()) return AnswerOf(split.incumbent(), rows, options);
-  const absl::StatusOr<Answer> candidate = AnswerOf(split.candidate(), rows, options);
+                                const PredictOptions& options, int threads, KeptRows& kept) {
+  if (!split.TakeTurn()) return AnswerOf(split.incumbent(), rows, options, threads);
+  const absl::StatusOr<Answer> candidate = AnswerOf(split.candidate(), rows, options, threads);
   const bool serves_candidate = candidate.ok() && !split.record().shadow;
   if (serves_candidate && !options.keep) return candidate;
-  const absl::StatusOr<Answer> incumbent = AnswerOf(split.incumbent(), rows, options);
+  const absl::StatusOr<Answer> incumbent = AnswerOf(split.incumbent(), rows, options, threads);
   if (candidate.ok() && incumbent.ok()) {
     kept.answers = {{incumbent->state.version, incumbent->table},
                     {candidate->state.version, candidate->table}};
@@ -125,10 +127,11 @@ absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(App& app, absl::string_vi
 absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Table& rows,
                                    const PredictOptions& options) {
   KeptRows kept;
+  const int threads = app.options().resources.threads;
   const std::shared_ptr<const ServedModel> stand_in = model.StandIn();
-  absl::StatusOr<Answer> answer = model.split() != nullptr
-                                      ? AnswerOf(*model.split(), rows, options, kept)
-                                      : AnswerOf(stand_in ? *stand_in : model, rows, options);
+  absl::StatusOr<Answer> answer =
+      model.split() != nullptr ? AnswerOf(*model.split(), rows, options, threads, kept)
+                               : AnswerOf(stand_in ? *stand_in : model, rows, options, threads);
   RETURN_IF_ERROR(AboutModel(model.name(), answer.status()));
   if (options.keep) {
     kept.inputs = rows;

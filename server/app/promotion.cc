@@ -39,12 +39,12 @@ absl::StatusOr<Contest> FindContest(Sql& sql, const ModelRef& candidate, const s
 // One model's scores on the rows so far.
 class Contestant {
  public:
-  explicit Contestant(std::shared_ptr<const ServedModel> model)
-      : model_(std::move(model)), task_(*model_->signature().task) {}
+  Contestant(std::shared_ptr<const ServedModel> model, int threads)
+      : model_(std::move(model)), task_(*model_->signature().task), threads_(threads) {}
 
   absl::Status Add(const Dataset& truth) {
     losses_.clear();
-    RETURN_IF_ERROR(About(Score(*model_, truth, *whole_)));
+    RETURN_IF_ERROR(About(Score(*model_, truth, *whole_, threads_)));
     by_row_ |= !losses_.empty();
     for (uint32_t group = 0; !by_row_ && group < std::min<size_t>(kGroups, truth.table.rows());
          ++group) {
@@ -55,8 +55,8 @@ class Contestant {
       }
       if (rows.empty()) break;
       if (group == groups_.size()) groups_.push_back(task_.make_scorer({}));
-      RETURN_IF_ERROR(
-          About(Score(*model_, {truth.table.Select(std::move(rows)), truth.use}, *groups_[group])));
+      RETURN_IF_ERROR(About(Score(*model_, {truth.table.Select(std::move(rows)), truth.use},
+                                  *groups_[group], threads_)));
     }
     return absl::OkStatus();
   }
@@ -84,6 +84,7 @@ class Contestant {
 
   const std::shared_ptr<const ServedModel> model_;
   const Task& task_;
+  const int threads_;
   std::vector<double> losses_;
   const std::unique_ptr<Scorer> whole_ = task_.make_scorer({.losses = &losses_});
   std::vector<std::unique_ptr<Scorer>> groups_;
@@ -98,8 +99,8 @@ absl::StatusOr<PairedLosses> PairOnData(App& app, DataReader& reader, const Sett
   ASSIGN_OR_RETURN(const auto new_model, app.models().Load({name, result.candidate.version}));
   const Task& task = *old_model->signature().task;
   if (task.make_scorer == nullptr) return Invalid("a ", task.name, " has no metrics");
-  Contestant incumbent(old_model);
-  Contestant candidate(new_model);
+  Contestant incumbent(old_model, app.options().resources.threads);
+  Contestant candidate(new_model, app.options().resources.threads);
   PairedLosses paired;
   const auto pair = [&](const Dataset& truth) -> absl::Status {
     RETURN_IF_ERROR(incumbent.Add(truth));

@@ -2,9 +2,11 @@
 
 #include "core/catalog.h"
 #include "core/data/groups.h"
+#include "core/model/recipe_text.h"
 #include "proto/table_bytes.h"
 #include "server/app/model_admin.h"
 #include "server/app/names.h"
+#include "server/app/source_models.h"
 
 namespace learnd {
 namespace {
@@ -50,8 +52,11 @@ absl::Status Train(App& app, const TrainingRequest& request, DataReader& reader,
   context.ReportLearner(job.learner);
   ASSIGN_OR_RETURN(recipe, app.catalog().Resolve(recipe));
   ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner, app.catalog().Create(recipe));
-  RETURN_IF_ERROR(context.ReserveMemory(data.table.MemoryBytes() + learner->EstimateMemory(data)));
-  ASSIGN_OR_RETURN(FitResult fit, learner->Fit(data, context));
+  SourceContext sources(context);
+  RETURN_IF_ERROR(sources.Load(app, recipe));
+  RETURN_IF_ERROR(context.ReserveMemory(data.table.MemoryBytes() + learner->EstimateMemory(data) +
+                                        sources.EstimateMemory()));
+  ASSIGN_OR_RETURN(FitResult fit, learner->Fit(data, sources));
   RETURN_IF_ERROR(context.CheckCancelled());
 
   context.ReportProgress("storing", 0);
@@ -112,13 +117,17 @@ absl::Status LoadRequest(absl::string_view bytes, TrainingRequest& request, Data
 
 }  // namespace
 
-absl::StatusOr<uint64_t> StartTraining(App& app, TrainingRequest request) {
+absl::StatusOr<uint64_t> StartTraining(App& app, const Caller& caller, TrainingRequest request) {
   // First, so that a temporary upload is deleted whatever else is wrong.
   ASSIGN_OR_RETURN(const std::shared_ptr<DataReader> reader,
                    DataReader::Open(app, std::move(request.data)));
   RETURN_IF_ERROR(CheckNewVersion(app, request.model, request.live));
-  if (!request.recipe.learner.empty())
+  request.actor = caller.name();
+  ASSIGN_OR_RETURN(request.recipe, ExpandRecipe(request.recipe));
+  if (!request.recipe.learner.empty()) {
     RETURN_IF_ERROR(app.catalog().Create(request.recipe).status());
+    RETURN_IF_ERROR(PinSourceModels(app, caller, request.recipe));
+  }
   if (app.database().shared()) {
     RETURN_IF_ERROR(AboutModel(request.model, reader->Share()));
     return app.jobs().Submit(

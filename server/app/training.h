@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/app/access.h"
 #include "server/app/datasets.h"
 
 namespace learnd {
@@ -14,7 +15,7 @@ struct TrainingRequest {
 };
 
 // Checks what can be checked at once, queues a job and returns its id.
-absl::StatusOr<uint64_t> StartTraining(App& app, TrainingRequest request);
+absl::StatusOr<uint64_t> StartTraining(App& app, const Caller& caller, TrainingRequest request);
 
 // Runs a job that StartTraining stored, on this server or another.
 absl::Status RunStoredTraining(App& app, const std::string& request, JobContext& context,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/catalog.h"
+#include "core/model/recipe_text.h"
 #include "server/app/late_labels.h"
 #include "server/app/names.h"
 #include "server/app/training.h"
@@ -122,7 +123,8 @@ absl::Status UpdateSession::OpenHead(const OpenRequest& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<UpdateSession> UpdateSession::Open(App& app, const OpenRequest& request) {
+absl::StatusOr<UpdateSession> UpdateSession::Open(App& app, OpenRequest request) {
+  ASSIGN_OR_RETURN(request.recipe, ExpandRecipe(request.recipe));
   RETURN_IF_ERROR(CheckBareName(request.model));
   if (request.producer.empty() || request.producer.size() > kLongestProducer) {
     return Invalid("a stream needs a producer id of 1 to ", kLongestProducer, " bytes");

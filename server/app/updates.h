@@ -27,7 +27,7 @@ class UpdateSession {
  public:
   // Creates the head if need be, from the latest version or else from the request. If there is a
   // model already, what the request sets must agree with it. May wait for the disk.
-  static absl::StatusOr<UpdateSession> Open(App& app, const OpenRequest& request);
+  static absl::StatusOr<UpdateSession> Open(App& app, OpenRequest request);
 
   const ServedModel& model() const { return *model_; }
   bool late_labels() const { return live_ == nullptr; }

@@ -18,8 +18,7 @@ grpc::ServerWriteReactor<Bytes>* StartTrain(Call call, const Bytes& request) {
     const auto message = std::make_shared<v1::TrainRequest>();
     RETURN_IF_ERROR(call.Read(bytes, *message));
     ASSIGN_OR_RETURN(TrainingRequest training, Decode(*message, message));
-    training.actor = call.caller.name();
-    return StartTraining(call.app, std::move(training));
+    return StartTraining(call.app, call.caller, std::move(training));
   });
 }
 

@@ -60,14 +60,17 @@ class StreamPredictCall final : public PipelinedCall {
 
   void Handle(grpc::ByteBuffer& bytes) override {
     const std::shared_ptr exchange = std::make_shared_for_overwrite<PredictExchange>();
+    const size_t length = bytes.Length();
     const Reply reply = Promise();
     if (absl::Status parsed = Parse(bytes, exchange->request()); !parsed.ok()) return reply(parsed);
     if (!exchange->request().model().empty()) model_ = exchange->request().model();
     exchange->request().set_model(model_);
     if (absl::Status allowed = caller().CheckModel(model_); !allowed.ok()) return reply(allowed);
-    if (auto loaded = exchange->FindLoaded(app_))
-      return reply(exchange->Answer(app_, std::move(loaded)));
-    Continue([this, exchange, reply] { reply(exchange->Answer(app_, nullptr)); });
+    const std::shared_ptr<ServedModel> loaded = exchange->FindLoaded(app_);
+    if (loaded != nullptr && (length > kLargestInlineRequest || AnswersQuickly(*loaded, length))) {
+      return reply(exchange->Answer(app_, loaded));
+    }
+    Continue([this, exchange, reply, loaded] { reply(exchange->Answer(app_, loaded)); });
   }
 
   App& app_;

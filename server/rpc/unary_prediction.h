@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/app/app.h"
+#include "server/app/shared_batch.h"
 #include "server/rpc/calls.h"
 
 // How a unary prediction is answered, in either protocol.
@@ -18,13 +19,17 @@ grpc::ServerUnaryReactor* StartUnaryPrediction(const CallEnvironment& call,
                                                const grpc::ByteBuffer& request,
                                                grpc::ByteBuffer& reply) {
   grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  // False, having done nothing, if the model must be loaded and this thread may not wait for that.
+  // False, having done nothing, if the model is slow or must be loaded, and this thread may not
+  // wait.
   const auto answer = [call, reactor, &request, &reply, stopwatch = Stopwatch()](bool may_wait) {
     Exchange exchange;
+    const size_t length = request.Length();
     grpc::ByteBuffer bytes = request;
     const absl::Status parsed = exchange.Read(call, bytes);
     auto loaded = parsed.ok() ? exchange.FindLoaded(call.app) : nullptr;
-    if (parsed.ok() && loaded == nullptr && !may_wait) return false;
+    if (parsed.ok() && !may_wait && (loaded == nullptr || !AnswersQuickly(*loaded, length))) {
+      return false;
+    }
     auto result = parsed.ok() ? exchange.Answer(call.app, std::move(loaded)) : parsed;
     if (result.ok()) reply.Swap(&*result);
     call.metrics.Answered(stopwatch.Seconds());

@@ -117,8 +117,8 @@ def tables(scratch: Path) -> Iterator[Result]:
         yield from table(scratch, rows)
 
 
-def sparse(scratch: Path) -> Iterator[Result]:
-    """Rows of 50 words, whose frequencies follow Zipf's law."""
+def write_word_rows(scratch: Path) -> tuple[tuple[csr_matrix, np.ndarray], ...]:
+    """Rows of 50 words, whose frequencies follow Zipf's law, in train.libsvm and test.libsvm."""
     rows, words, length = 200_000, 100_000, 50
     random = np.random.default_rng(1)
     indices = (random.zipf(1.2, rows * length) - 1) % words
@@ -130,14 +130,17 @@ def sparse(scratch: Path) -> Iterator[Result]:
     train = x[:split], y[:split]
     datasets.dump_svmlight_file(*train, str(scratch / "train.libsvm"))
     datasets.dump_svmlight_file(x[split:], y[split:], str(scratch / "test.libsvm"))
+    return train, (x[split:], y[split:])
+
+
+def sparse(scratch: Path) -> Iterator[Result]:
+    train, test = write_word_rows(scratch)
     peer = linear_model.LogisticRegression()
     with serve() as server:
         server.learnctl("dataset", "put", "d", scratch / "train.libsvm")
         ours, theirs = in_turns(lambda: server.train("d", "logistic"), lambda: peer.fit(*train))
         loss = server.learnctl("evaluate", "m", scratch / "test.libsvm")["metrics"]["log_loss"]
-    quality = (
-        f"log loss {loss:.4f}, {metrics.log_loss(y[split:], peer.predict_proba(x[split:])):.4f}"
-    )
+    quality = f"log loss {loss:.4f}, {metrics.log_loss(test[1], peer.predict_proba(test[0])):.4f}"
     yield Result("Logistic, 180,000 sparse rows", ours, "scikit-learn", theirs, "s", 2, quality)
 
 

@@ -33,6 +33,11 @@ Recipe DefaultRecipe(const Catalog& catalog, const CatalogEntry& entry, const Ta
     recipe.children = {{"pca"}, {(*last)->name}};
     return recipe;
   }
+  if (entry.default_children.size() > 1) {
+    // Quicker than the defaults, which have checks of their own.
+    recipe.children = {{"tree"}, {task == &RegressionTask() ? "linear" : "logistic"}};
+  }
+  if (!entry.default_children.empty()) return recipe;
   for (const CatalogEntry* child : catalog.learners()) {
     if (entry.has_children && !child->has_children && Does(*child, task)) {
       recipe.children.push_back({child->name});
@@ -49,6 +54,7 @@ std::vector<std::pair<std::string, std::string>> Choices(const CatalogEntry& ent
     std::vector<std::string> values = spec.choices;
     if (spec.type == ParameterSpec::Type::kFlag) values = {"true", "false"};
     if (spec.name == "degree") values = {"2"};
+    if (entry.has_children && spec.name == "scale") continue;  // It is only handed down.
     if (entry.name == "boosted_trees" && spec.name == "loss" && task->name != "regression")
       continue;
     for (const std::string& value : values) {

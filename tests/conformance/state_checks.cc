@@ -106,7 +106,11 @@ absl::Status UseDamaged(const TrainedModel& trained, const Table& rows) {
 }
 
 absl::Status RefusesOrSurvivesDamagedState(const Subject& subject) {
-  ASSIGN_OR_RETURN(const TrainedModel trained, subject.Fit(subject.Training(60)));
+  Subject small = subject;  // The work grows with the square of an ensemble's size.
+  if (std::ranges::count(subject.entry->parameters, "members", &ParameterSpec::name) > 0) {
+    small.recipe.parameters["members"] = "2";
+  }
+  ASSIGN_OR_RETURN(const TrainedModel trained, small.Fit(subject.Training(60)));
   const std::string state = Encode(trained);
   for (const size_t at : {size_t{0}, state.size() / 2, state.size() - 1}) {
     std::string flipped = state;

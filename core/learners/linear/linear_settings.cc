@@ -79,15 +79,11 @@ absl::StatusOr<Optimum> LinearSettings::Minimise(const Matrix& x, const Targets&
                                                  std::span<const double> intercepts,
                                                  double default_l2, FitContext& context,
                                                  std::vector<std::string>& notes) const {
-  const auto data_or_null = [](const auto& values) {
-    return values.empty() ? nullptr : values.data();
-  };
   const size_t outputs = intercepts.size();
   Objective objective(x,
                       {.loss = loss,
                        .outputs = outputs,
-                       .targets = {data_or_null(targets.values), data_or_null(targets.classes),
-                                   data_or_null(targets.weights)},
+                       .targets = PointersTo(targets),
                        .l1 = l1,
                        .l2 = l2.value_or(default_l2)},
                       context);

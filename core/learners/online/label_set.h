@@ -29,6 +29,7 @@ class LabelSet {
 
   size_t size() const { return dictionary_.size(); }
   const std::string& label(size_t index) const { return dictionary_.entries()[index]; }
+  const std::vector<std::string>& in_order() const { return dictionary_.entries(); }
   const Strings& sorted() const { return sorted_; }
   // The place of a class in sorted().
   int32_t rank(size_t index) const { return ranks_[index]; }
@@ -56,6 +57,14 @@ class LabelSet {
 class ProbabilityRows {
  public:
   ProbabilityRows(size_t rows, size_t classes) : values_(rows * classes) { widths_.reserve(rows); }
+  // Rows that all have `classes` probabilities.
+  static ProbabilityRows Whole(std::vector<double> values, size_t classes) {
+    ProbabilityRows rows(0, classes);
+    rows.widths_.assign(values.size() / classes, classes);
+    rows.used_ = values.size();
+    rows.values_ = std::move(values);
+    return rows;
+  }
 
   // Room for the next row's probabilities, by class. Keep makes them count.
   std::span<double> Next(size_t classes) {

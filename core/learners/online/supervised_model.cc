@@ -7,73 +7,12 @@
 #include "core/data/convert.h"
 #include "core/evaluate/tasks.h"
 #include "core/learners/online/example_reader.h"
+#include "core/learners/online/labelled_updates.h"
 #include "core/math/parallel.h"
 #include "core/math/random.h"
 
 namespace learnd {
 namespace {
-
-constexpr double kLargestWeight = 1e30;
-
-LabelSet::Policy ChoosePolicy(const OnlineAlgorithm& algorithm, const Parameters& parameters,
-                              const Field& target, const ColumnUse& use) {
-  if (!parameters.List("labels").empty()) return LabelSet::Policy::kClosed;
-  const auto declared = use.types.find(target.name);
-  const bool said_to_be_labels =
-      declared != use.types.end() && declared->second != ColumnType::kNumber;
-  const bool guessed = algorithm.tasks.size() > 1 && parameters.IsAuto("task") &&
-                       target.type == ColumnType::kNumber && !said_to_be_labels;
-  return guessed ? LabelSet::Policy::kGuessed : LabelSet::Policy::kOpen;
-}
-
-absl::StatusOr<Column> ReadRole(const Table& rows, const std::string& name, ColumnType type) {
-  const Column* column = rows.Find(name);
-  if (column == nullptr) return AbsentColumnError(rows, name);
-  return Convert(*column, {name, type});
-}
-
-absl::Status CheckWeight(double weight) {
-  if (weight > 0 && weight <= kLargestWeight) return absl::OkStatus();
-  if (weight == 0) return Invalid("the weight is 0, so there is nothing to learn");
-  return Invalid("the weight must be a number from 0 to 1e30");
-}
-
-absl::Status CheckValue(double target) {
-  if (std::abs(target) <= kLargestNumber) return absl::OkStatus();
-  return Invalid(std::isnan(target) ? "the target is missing"
-                                    : "the target is infinite or too large");
-}
-
-// The rows of `column` that are not among `refused`.
-Column Learned(const Column& column, const std::vector<RefusedRow>& refused) {
-  if (refused.empty()) return column;
-  std::vector<uint32_t> kept;
-  auto next = refused.begin();
-  for (uint32_t row = 0; row < column.rows(); ++row) {
-    if (next != refused.end() && next->row == row) {
-      ++next;
-    } else {
-      kept.push_back(row);
-    }
-  }
-  return kept.empty() ? column.Slice(0, 0) : column.Select(std::move(kept));
-}
-
-Dataset Truth(Column targets, const Column* weights, const std::vector<RefusedRow>& refused) {
-  Dataset truth;
-  std::vector<NamedColumn> columns;
-  columns.emplace_back(kTargetRole, std::move(targets));
-  if (weights != nullptr) columns.emplace_back(kWeightRole, Learned(*weights, refused));
-  for (const NamedColumn& named : columns) truth.use.roles.emplace(named.name, named.name);
-  truth.table = Table(std::move(columns));
-  return truth;
-}
-
-Table RegressionOutput(Buffer<double> values) {
-  std::vector<NamedColumn> columns;
-  columns.emplace_back(kPredictionColumn, Column::Numbers(std::move(values)));
-  return Table(std::move(columns));
-}
 
 // Rows to extract at a time: about a megabyte, which is a few milliseconds of work.
 size_t ChunkRows(const Table& table) {
@@ -111,8 +50,7 @@ absl::StatusOr<std::unique_ptr<SupervisedOnlineModel>> SupervisedOnlineModel::Cr
       FeatureLayout::Choose(signature.inputs, sample.table, parameters.Integer("degree"),
                             algorithm.centres_factors && parameters.Text("scale") != "none"));
   ASSIGN_OR_RETURN(auto rule, algorithm.make_rule(parameters, layout, *signature.task));
-  const auto policy =
-      ChoosePolicy(algorithm, parameters, signature.roles.at(kTargetRole), sample.use);
+  const auto policy = ChooseLabelPolicy(algorithm.tasks.size(), parameters, signature, sample.use);
   auto model = std::make_unique<SupervisedOnlineModel>(algorithm, parameters, std::move(signature),
                                                        std::move(layout), std::move(rule));
   if (!model->classifies_ && policy == LabelSet::Policy::kClosed) {
@@ -232,31 +170,8 @@ absl::StatusOr<Table> SupervisedOnlineModel::Sample(uint64_t first, size_t count
 absl::StatusOr<Table> SupervisedOnlineModel::Extract(const Table& rows) const {
   ASSIGN_OR_RETURN(Features features, layout_.Extract(rows));
   std::vector<NamedColumn> columns = layout_.ToColumns(std::move(features));
-  ASSIGN_OR_RETURN(Column targets,
-                   ReadRole(rows, signature_.roles.at(kTargetRole).name,
-                            classifies_ ? ColumnType::kCategory : ColumnType::kNumber));
-  columns.emplace_back(kTargetRole, std::move(targets));
-  if (weighted_) {
-    ASSIGN_OR_RETURN(Column weights,
-                     ReadRole(rows, signature_.roles.at(kWeightRole).name, ColumnType::kNumber));
-    columns.emplace_back(kWeightRole, std::move(weights));
-  }
+  RETURN_IF_ERROR(ExtractRoles(rows, signature_, columns));
   return Table(std::move(columns));
-}
-
-absl::StatusOr<UpdateResult> SupervisedOnlineModel::Update(const Table& table) {
-  const size_t first_role = layout_.column_count();
-  if (table.columns().size() != first_role + (weighted_ ? 2 : 1)) return NotExtractedError();
-  ASSIGN_OR_RETURN(const Features features, layout_.FromTable(table));
-  const Column& targets = table.column(first_role);
-  const Column* weights = weighted_ ? &table.column(first_role + 1) : nullptr;
-  if (targets.type() != (classifies_ ? ColumnType::kCategory : ColumnType::kNumber) ||
-      (weighted_ && weights->type() != ColumnType::kNumber)) {
-    return NotExtractedError();
-  }
-  ExampleReader reader(layout_, vocabulary_, features);
-  return classifies_ ? UpdateClassifier(reader, targets, weights)
-                     : UpdateRegressor(reader, targets, weights);
 }
 
 inline absl::Status SupervisedOnlineModel::LearnRow(ExampleReader& reader, size_t row,
@@ -275,61 +190,15 @@ inline absl::Status SupervisedOnlineModel::LearnRow(ExampleReader& reader, size_
   return status;
 }
 
-UpdateResult SupervisedOnlineModel::UpdateClassifier(ExampleReader& reader, const Column& targets,
-                                                     const Column* weights) {
-  UpdateResult result;
-  ProbabilityRows probabilities(targets.rows(), labels_.size());
-  std::vector<int32_t> actual;
-  actual.reserve(targets.rows());
-  std::vector<int32_t> class_of_code(targets.dictionary().size(), kMissingCode);
-  const auto learn = [&](size_t row) -> absl::Status {
-    const int32_t code = targets.code(row);
-    if (code == kMissingCode) return Invalid("the target is missing");
-    Target target{.label = static_cast<size_t>(class_of_code[code]),
-                  .weight = weights == nullptr ? 1 : weights->number(row)};
-    if (class_of_code[code] == kMissingCode) {
-      ASSIGN_OR_RETURN(target.label, labels_.Resolve(targets.text(row)));
-    }
-    const size_t classes = labels_.size();
-    RETURN_IF_ERROR(LearnRow(reader, row, target, probabilities.Next(classes)));
-    probabilities.Keep(classes);
-    if (target.label == classes) labels_.Add(targets.text(row));
-    class_of_code[code] = static_cast<int32_t>(target.label);
-    actual.push_back(class_of_code[code]);
-    return absl::OkStatus();
+absl::StatusOr<UpdateResult> SupervisedOnlineModel::Update(const Table& table) {
+  const std::optional<RoleColumns> roles = FindRoles(table, layout_.column_count(), signature_);
+  if (!roles) return NotExtractedError();
+  ASSIGN_OR_RETURN(const Features features, layout_.FromTable(table));
+  ExampleReader reader(layout_, vocabulary_, features);
+  const auto learn = [&](size_t row, const Target& target, std::span<double> output) {
+    return LearnRow(reader, row, target, output);
   };
-  for (size_t row = 0; row < targets.rows(); ++row) {
-    if (const absl::Status status = learn(row); !status.ok()) {
-      result.refused.push_back({row, std::string(status.message())});
-    }
-  }
-  if (labels_.size() > 0) result.predictions = probabilities.Finish(labels_);
-  for (int32_t& label : actual) label = labels_.rank(label);
-  result.truth =
-      Truth(Column::Categories(std::move(actual), labels_.sorted()), weights, result.refused);
-  return result;
-}
-
-UpdateResult SupervisedOnlineModel::UpdateRegressor(ExampleReader& reader, const Column& targets,
-                                                    const Column* weights) {
-  UpdateResult result;
-  std::vector<double> predictions;
-  predictions.reserve(targets.rows());
-  for (size_t row = 0; row < targets.rows(); ++row) {
-    const Target target{.value = targets.number(row),
-                        .weight = weights == nullptr ? 1 : weights->number(row)};
-    double prediction = 0;
-    absl::Status status = CheckValue(target.value);
-    if (status.ok()) status = LearnRow(reader, row, target, {&prediction, 1});
-    if (status.ok()) {
-      predictions.push_back(prediction);
-    } else {
-      result.refused.push_back({row, std::string(status.message())});
-    }
-  }
-  result.predictions = RegressionOutput(std::move(predictions));
-  result.truth = Truth(Learned(targets, result.refused), weights, result.refused);
-  return result;
+  return classifies_ ? UpdateClassifier(*roles, labels_, learn) : UpdateRegressor(*roles, learn);
 }
 
 absl::Status SupervisedOnlineModel::LearnChunk(const Features& features,

@@ -66,9 +66,6 @@ class SupervisedOnlineModel final : public OnlineModel {
                         std::span<double> output);
   absl::Status LearnChunk(const Features& features, std::span<const uint32_t> rows,
                           const LabelledRows& archive, size_t pass);
-  UpdateResult UpdateClassifier(ExampleReader& reader, const Column& targets,
-                                const Column* weights);
-  UpdateResult UpdateRegressor(ExampleReader& reader, const Column& targets, const Column* weights);
 
   const OnlineAlgorithm& algorithm_;
   const Parameters parameters_;

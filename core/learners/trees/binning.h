@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/learners/trees/ensemble.h"
-#include "core/learners/trees/interruption.h"
+#include "core/math/interruption.h"
 #include "core/math/kernels/tree_gradients.h"
 
 // Reduces each value to a byte, for training and for scoring alike.

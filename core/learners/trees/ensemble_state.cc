@@ -79,7 +79,8 @@ class PlaceCoder {
 // Most covers are counts of rows. Any other is its bits.
 uint64_t EncodeCover(float cover) {
   const auto whole = static_cast<uint32_t>(std::min(cover, 1e9F));
-  return static_cast<float>(whole) == cover ? uint64_t{whole} << 1 : uint64_t{std::bit_cast<uint32_t>(cover)} << 1 | 1;
+  return static_cast<float>(whole) == cover ? uint64_t{whole} << 1
+                                            : uint64_t{std::bit_cast<uint32_t>(cover)} << 1 | 1;
 }
 float DecodeCover(uint64_t code) {
   const auto number = static_cast<uint32_t>(code >> 1);
@@ -147,7 +148,8 @@ absl::Status LoadSplits(const StateReader& state, std::vector<Split>& splits) {
 void SaveLeaves(const Ensemble& trees, StateWriter& state) {
   NumberWriter numbers(1 + trees.leaves() + trees.leaf_values.size());
   numbers.Add(trees.leaves());
-  for (uint32_t leaf = 0; leaf < trees.leaves(); ++leaf) numbers.Add(trees.leaf(kLeaf + leaf).size());
+  for (uint32_t leaf = 0; leaf < trees.leaves(); ++leaf)
+    numbers.Add(trees.leaf(kLeaf + leaf).size());
   std::vector<double> values;
   values.reserve(trees.leaf_values.size());
   for (const auto& [output, value] : trees.leaf_values) {
@@ -167,7 +169,8 @@ absl::Status LoadLeaves(const StateReader& state, Ensemble& trees) {
     trees.leaf_starts[leaf + 1] = trees.leaf_starts[leaf] + numbers.Take();
   }
   trees.leaf_values.reserve(values.size());
-  for (const double value : values) trees.leaf_values.push_back({static_cast<uint32_t>(numbers.Take()), value});
+  for (const double value : values)
+    trees.leaf_values.push_back({static_cast<uint32_t>(numbers.Take()), value});
   return numbers.ended_cleanly() ? absl::OkStatus() : state.Damaged("its leaves are malformed");
 }
 

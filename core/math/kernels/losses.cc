@@ -33,13 +33,14 @@ double AddRows(const double* weights, size_t rows, double* slopes, size_t stride
   return weights ? add([&](size_t r) { return weights[r]; }) : add([](size_t) { return 1.0; });
 }
 
-double AddLogisticRows(RowTargets targets, size_t rows, size_t outputs, double* scores,
-                       double* curvatures) {
+template <LossTerms (*Terms)(double, double)>
+double AddBinaryRows(RowTargets targets, size_t rows, size_t outputs, double* scores,
+                     double* curvatures) {
   double total = 0;
   for (size_t k = 0; k < outputs; ++k) {
     const int32_t positive = outputs == 1 ? 1 : static_cast<int32_t>(k);
     total += AddRows(targets.weights, rows, scores + k, outputs, curvatures, [=](size_t r) {
-      return LogisticLoss(scores[r * outputs + k], targets.classes[r] == positive ? 1 : 0);
+      return Terms(scores[r * outputs + k], targets.classes[r] == positive ? 1 : 0);
     });
   }
   for (size_t r = 0; r < rows; ++r) curvatures[r] /= static_cast<double>(outputs);
@@ -71,7 +72,16 @@ double AddSoftmaxRows(RowTargets targets, size_t rows, size_t outputs, double* s
                                        double* scores, double* curvatures) {
   std::fill_n(curvatures, rows, 0);
   if (loss == Loss::kSoftmax) return AddSoftmaxRows(targets, rows, outputs, scores, curvatures);
-  if (loss == Loss::kLogistic) return AddLogisticRows(targets, rows, outputs, scores, curvatures);
+  if (loss == Loss::kLogistic) {
+    return AddBinaryRows<LogisticLoss>(targets, rows, outputs, scores, curvatures);
+  }
+  if (loss == Loss::kSquaredHinge) {
+    return AddBinaryRows<SquaredHingeLoss>(targets, rows, outputs, scores, curvatures);
+  }
+  if (loss == Loss::kSquaredExcess) {
+    return AddRows(targets.weights, rows, scores, 1, curvatures,
+                   [=](size_t r) { return SquaredExcessLoss(scores[r], targets.values[r]); });
+  }
   return AddRows(targets.weights, rows, scores, 1, curvatures,
                  [=](size_t r) { return SquaredLoss(scores[r], targets.values[r]); });
 }

@@ -8,9 +8,11 @@
 namespace learnd {
 
 enum class Loss : uint8_t {
-  kSquared,   // One score; the target is a value.
-  kLogistic,  // One score, for class 1; or a score for each class against the rest.
-  kSoftmax,   // A score for each class.
+  kSquared,        // One score; the target is a value.
+  kLogistic,       // One score, for class 1; or a score for each class against the rest.
+  kSoftmax,        // A score for each class.
+  kSquaredHinge,   // Scores as for kLogistic.
+  kSquaredExcess,  // As kSquared, but of the error beyond 1.
 };
 
 namespace kernels {

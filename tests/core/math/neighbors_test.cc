@@ -86,8 +86,9 @@ TEST(NeighborSearch, EqualsBruteForce) {
       SCOPED_TRACE(testing::Message() << "cloud " << &cloud - clouds << ", power " << power);
       const Points points = cloud.Draw(300, 1);
       const Points queries = cloud.Draw(21, 2);
-      ExpectBruteForce(*BuildNeighborScan(points, power), queries);
-      if (cloud.sparse_width == 0) ExpectBruteForce(*BuildNeighborTree(points, power), queries);
+      ExpectBruteForce(*BuildNeighborScan(points, power, true), queries);
+      if (cloud.sparse_width == 0)
+        ExpectBruteForce(*BuildNeighborTree(points, power, true), queries);
     }
   }
 }
@@ -96,7 +97,7 @@ TEST(NeighborSearch, FindsAllOfTooFewPoints) {
   const Cloud cloud = {.width = 2};
   for (const auto build : {BuildNeighborScan, BuildNeighborTree}) {
     for (const size_t rows : {0, 1, 3}) {
-      EXPECT_EQ(build(cloud.Draw(rows, 1), 2)->Nearest(cloud.Draw(1, 2), 5)[0].size(), rows);
+      EXPECT_EQ(build(cloud.Draw(rows, 1), 2, true)->Nearest(cloud.Draw(1, 2), 5)[0].size(), rows);
     }
   }
 }

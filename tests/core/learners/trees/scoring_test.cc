@@ -52,9 +52,9 @@ class RandomTrees {
     StateWriter state;
     trees_.Save(state.Child("trees"));
     const std::string stored = std::move(state).Finish();
-    return Must(MakeTreeModel({kBoostedTrees, signature, labels,
-                               Features(features, std::vector<Levels>(kColumns)),
-                               Must(Ensemble::Load(Must(StateReader::Open(stored)).Child("trees")))}));
+    return Must(MakeTreeModel(
+        {kBoostedTrees, signature, labels, Features(features, std::vector<Levels>(kColumns)),
+         Must(Ensemble::Load(Must(StateReader::Open(stored)).Child("trees")))}));
   }
 
   // Thresholds, their neighbours and odd values.

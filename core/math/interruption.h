@@ -4,7 +4,7 @@
 
 #include "core/model/learner.h"
 
-namespace learnd::trees {
+namespace learnd {
 
 // Lets the pieces of a parallel loop give up once one of them has seen that a fit is cancelled.
 class Interruption {
@@ -23,4 +23,4 @@ class Interruption {
   mutable std::atomic<bool> happened_ = false;
 };
 
-}  // namespace learnd::trees
+}  // namespace learnd

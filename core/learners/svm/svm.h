@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/model/catalog.h"
+
+namespace learnd {
+
+CatalogEntry SvmEntry();
+
+}  // namespace learnd
