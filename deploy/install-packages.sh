@@ -14,7 +14,7 @@ declare -A groups=(
   [system]="buildah debootstrap git graphviz iproute2 openssl systemd
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
-  [lint]="git python3 clang-format-19 clang-tidy-19 shellcheck"
+  [lint]="git python3 clang-format-19 clang-tidy-22 shellcheck"
   [bench]="dataset-fashion-mnist time bogofilter-bdb wrk liblinear-tools"
 )
 
