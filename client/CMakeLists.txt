@@ -11,9 +11,10 @@ target_link_libraries(learnd_client
 precompile(learnd_client)
 
 # All of learnctl but its command line, so that tests can link it.
-file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc cli/report/*.cc)
 list(FILTER command_sources EXCLUDE REGEX "/main.cc$")
-add_library(learnd_commands STATIC ${command_sources})
+include(cli/report/embed.cmake)
+add_library(learnd_commands STATIC ${command_sources} ${report_template})
 target_link_libraries(learnd_commands
   PUBLIC learnd_client PkgConfig::xxhash
   PRIVATE nlohmann_json::nlohmann_json ICU::uc)

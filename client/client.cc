@@ -157,6 +157,19 @@ absl::StatusOr<Job> Client::Train(const std::string& model, const Data& data,
   return Follow(*connection_, context, *connection_->stub().Train(&context, request), watcher);
 }
 
+absl::StatusOr<Job> Client::Analyze(const std::string& analysis, const Data& data,
+                                    const AnalyzeOptions& options,
+                                    const JobWatcher& watcher) const {
+  auto request = RequestFor<v1::AnalyzeRequest>(options.model);
+  request.set_analysis(analysis);
+  Encode(options.recipe, *request.mutable_recipe());
+  EncodeColumnUse(options.columns, *request.mutable_columns());
+  request.mutable_options()->insert(options.options.begin(), options.options.end());
+  RETURN_IF_ERROR(Attach(*this, data, *request.mutable_data()));
+  grpc::ClientContext context;
+  return Follow(*connection_, context, *connection_->stub().Analyze(&context, request), watcher);
+}
+
 absl::StatusOr<Evaluation> Client::Evaluate(const std::string& model, const Data& data,
                                             const EvaluateOptions& options) const {
   auto request = RequestFor<v1::EvaluateRequest>(model);
@@ -291,6 +304,20 @@ absl::StatusOr<ModelState> Client::SetAlias(const std::string& model,
   auto request = RequestFor<v1::SetAliasRequest>(model);
   request.set_alias(alias);
   ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::SetAlias, request));
+  return Decode(response.state());
+}
+
+absl::StatusOr<ModelState> Client::ChainModels(const std::string& model,
+                                               const std::vector<ChainStage>& stages,
+                                               LivePolicy live) const {
+  auto request = RequestFor<v1::ChainModelsRequest>(model);
+  for (const ChainStage& stage : stages) {
+    v1::ChainModelsRequest::Stage& added = *request.add_stages();
+    added.set_model(stage.model);
+    added.set_column(stage.column);
+  }
+  request.set_live(Encode(live));
+  ASSIGN_OR_RETURN(const auto response, Call(*connection_, &Stub::ChainModels, request));
   return Decode(response.state());
 }
 

@@ -81,6 +81,10 @@ class Client {
   // Adds a version to `model` and returns the job as last seen. A job that fails is an error.
   absl::StatusOr<Job> Train(const std::string& model, const Data& data, const TrainOptions& options,
                             const JobWatcher& watcher = nullptr) const;
+  // As Train, for "profile", "cv", "tune", "diagnose", "explain" or "report".
+  absl::StatusOr<Job> Analyze(const std::string& analysis, const Data& data,
+                              const AnalyzeOptions& options,
+                              const JobWatcher& watcher = nullptr) const;
   absl::StatusOr<Evaluation> Evaluate(const std::string& model, const Data& data,
                                       const EvaluateOptions& options = {}) const;
   // One output row for each row, all from one version. A large table goes in several requests,
@@ -128,6 +132,10 @@ class Client {
   absl::StatusOr<ModelState> ExportModel(const std::string& model, const ByteSink& sink) const;
   // Adds what ExportModel gave as a new version of `model`.
   absl::StatusOr<ModelState> ImportModel(const std::string& model, const ByteSource& source,
+                                         LivePolicy live = LivePolicy::kRefuse) const;
+  // Adds a version of `model` that runs copies of the stages in turn.
+  absl::StatusOr<ModelState> ChainModels(const std::string& model,
+                                         const std::vector<ChainStage>& stages,
                                          LivePolicy live = LivePolicy::kRefuse) const;
 
   absl::StatusOr<RollbackResult> Rollback(const std::string& model,

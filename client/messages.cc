@@ -132,7 +132,8 @@ Job Decode(const v1::Job& message) {
           .task = message.task(),
           .rows = message.rows(),
           .notes = {message.notes().begin(), message.notes().end()},
-          .error = message.error()};
+          .error = message.error(),
+          .findings = message.findings()};
 }
 
 Evaluation Decode(const v1::EvaluateResponse& message) {

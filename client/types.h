@@ -94,6 +94,19 @@ struct Job {
   uint64_t rows = 0;
   std::vector<std::string> notes;
   std::string error;
+  std::string findings;
+};
+
+struct AnalyzeOptions {
+  std::string model;  // To examine, or whose recipe to use.
+  Recipe recipe;
+  ColumnUse columns;
+  std::map<std::string, std::string> options;
+};
+
+struct ChainStage {
+  std::string model;
+  std::string column;  // As which later stages read its prediction. Empty for the last.
 };
 
 struct PredictOptions {

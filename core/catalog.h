@@ -7,12 +7,8 @@ namespace learnd {
 // Every learner and transform of this build.
 const Catalog& StandardCatalog();
 
-// The learner for a stream that names none.
+// The learners for a training and a stream that name none.
+inline constexpr char kDefaultLearner[] = "auto";
 inline constexpr char kDefaultOnlineLearner[] = "online_linear";
-
-// `recipe`, which names no learner, completed with one that suits the target of `data`.
-// Choices that users would not expect are appended to `notes`.
-absl::StatusOr<Recipe> ChooseLearner(Recipe recipe, const Dataset& data,
-                                     std::vector<std::string>& notes);
 
 }  // namespace learnd

@@ -9,9 +9,9 @@ declare -A groups=(
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
     libssl-dev libpq-dev libgmime-3.0-dev libxml2-dev libasio-dev zlib1g-dev
-    libgtest-dev libgmock-dev"
+    libjs-chart.js libgtest-dev libgmock-dev"
   [test]="postgresql curl xz-utils"
-  [system]="buildah debootstrap git graphviz iproute2 openssl systemd
+  [system]="buildah chromium debootstrap git graphviz iproute2 openssl systemd
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-22 shellcheck"

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
+#include "core/data/column_use.h"
 #include "core/data/groups.h"
 #include "core/data/status.h"
 
@@ -80,13 +81,6 @@ class StoredReader : public TableReader {
   uint64_t rows_read_ = 0;
 };
 
-ColumnUse Overlay(ColumnUse base, const ColumnUse& over) {
-  for (const auto& [role, name] : over.roles) base.roles[role] = name;
-  for (const auto& [name, type] : over.types) base.types[name] = type;
-  base.ignored.insert(base.ignored.end(), over.ignored.begin(), over.ignored.end());
-  return base;
-}
-
 }  // namespace
 
 std::optional<std::string> StoredName(const std::string& data) {
@@ -100,7 +94,7 @@ absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& dat
   OpenedData opened = {.use = options.use};
   if (const std::optional<std::string> name = StoredName(data)) {
     ASSIGN_OR_RETURN(Client::DatasetContent content, client.GetDataset(*name));
-    if (!options.model) opened.use = Overlay(content.info.columns, options.use);
+    if (!options.model) opened.use = Overlaid(content.info.columns, options.use);
     opened.reader = std::make_unique<StoredReader>(std::move(content), options.hash_rows);
     return opened;
   }

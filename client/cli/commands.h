@@ -14,7 +14,7 @@ namespace learnd::client {
 struct Arguments {
   bool json = false;
   std::string model;
-  std::string name;  // Of a learner, a data set or an alias.
+  std::string name;  // Of a learner, a data set, an alias or an analysis.
   std::string data;  // A path, "-" or "dataset:NAME".
   std::string file;  // To export to or import from.
   uint64_t job = 0;
@@ -42,6 +42,9 @@ struct Arguments {
   double confidence = PromoteOptions().confidence;
   double every_seconds = 2;
   uint64_t count = UINT64_MAX;
+
+  std::map<std::string, std::string> analysis;  // Its options.
+  std::vector<std::string> stages;              // Of a chain, as MODEL or COLUMN=MODEL.
 };
 
 using Command = absl::Status(const Client& client, const Arguments& arguments);
@@ -54,6 +57,10 @@ Command RunStream;
 Command RunJobList;
 Command RunJobWatch;
 Command RunJobCancel;
+
+Command RunAnalysis;  // The one that `name` says.
+Command RunTune;
+Command RunReport;
 
 Command RunSpamCheck;
 Command RunSpamLearn;
@@ -71,6 +78,7 @@ Command RunModelShow;
 Command RunModelAlias;
 Command RunModelExport;
 Command RunModelImport;
+Command RunModelChain;
 Command RunModelDelete;
 
 Command RunWatch;

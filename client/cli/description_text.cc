@@ -131,10 +131,39 @@ std::string RenderMembers(const Json& value, size_t indent) {
   return text;
 }
 
+// Puts each metric beside its interval, and drops what is only for drawing.
+void ArrangeFindings(Json& findings) {
+  if (!findings.is_object()) return;
+  findings.erase("distributions");
+  findings.erase("curves");
+  if (findings.contains("advice")) {
+    findings["advice"] = absl::StrJoin(findings["advice"].get<std::vector<std::string>>(), " ");
+  }
+  if (findings.contains("intervals")) {
+    for (const auto& [name, value] : findings["metrics"].items()) {
+      value = {{"value", value}};
+      if (!findings["intervals"].contains(name)) continue;
+      value["95% from"] = findings["intervals"][name][0];
+      value["to"] = findings["intervals"][name][1];
+    }
+    findings.erase("intervals");
+  }
+  for (const char* part : {"test", "profile"}) {
+    if (findings.contains(part)) ArrangeFindings(findings[part]);
+  }
+}
+
 }  // namespace
+
+std::string FindingsText(const std::string& findings) {
+  Json json = Json::parse(findings, nullptr, /*allow_exceptions=*/false);
+  ArrangeFindings(json);
+  return json.is_object() ? RenderMembers(json, 0) : "";
+}
 
 std::string ToText(const Description& description) {
   Json json = Json::parse(description.json, nullptr, /*allow_exceptions=*/false);
+  ArrangeFindings(json);
   const std::string rules = TakeTreeAsRules(json);
   const std::string body =
       json.is_object() ? RenderMembers(json, 0) : Printable(description.json) + "\n";

@@ -1,6 +1,6 @@
 // train, evaluate, predict, sample and job.
 
-#include "client/cli/command_data.h"
+#include "client/cli/jobs.h"
 #include "client/cli/prediction_writer.h"
 #include "client/cli/results.h"
 #include "core/data/groups.h"
@@ -8,29 +8,6 @@
 
 namespace learnd::client {
 namespace {
-
-std::string HowToFollow(uint64_t job) {
-  return absl::StrCat("follow it with `learnctl job watch ", job,
-                      "`, or stop it with `learnctl job cancel ", job, "`");
-}
-
-Client::JobWatcher DrawProgress() {
-  return [announced = false](const Job& job) mutable {
-    if (!std::exchange(announced, true)) {
-      OnInterrupt(absl::StrCat("job ", job.id, " is still running; ", HowToFollow(job.id)));
-    }
-    const bool running = job.state == Job::State::kRunning;
-    ShowProgress(absl::StrCat("job ", job.id, ": ", running ? job.stage : StateName(job.state)),
-                 running ? std::optional(job.fraction) : std::nullopt);
-    return true;
-  };
-}
-
-absl::Status Report(bool json, const absl::StatusOr<Job>& job) {
-  RETURN_IF_ERROR(job.status());
-  for (const std::string& note : job->notes) Note(note);
-  return Print(json, job);
-}
 
 // The state that `model` found, so that a version trained meanwhile does not take its place.
 std::string Pinned(const ModelInfo& model) { return Reference(model.state); }
@@ -43,28 +20,14 @@ void AllowBaskets(const ModelInfo& model, ReadOptions& read) {
 }  // namespace
 
 absl::Status RunTrain(const Client& client, const Arguments& arguments) {
-  OpenedData opened = {.use = arguments.read.use};
-  Data data;
-  if (const std::optional<std::string> name = StoredName(arguments.data)) {
-    data = StoredDataset{*name};
-  } else {
-    ReadOptions read = arguments.read;
-    if (arguments.recipe.learner == kRulesLearner && read.use.roles.empty()) {
-      read.baskets_unless_named = {kBasketRole, kItemRole};
-    }
-    ASSIGN_OR_RETURN(opened, OpenData(client, arguments.data, read));
-    data = RowsWithProgress(*opened.reader);
+  ReadOptions read = arguments.read;
+  if (arguments.recipe.learner == kRulesLearner && read.use.roles.empty()) {
+    read.baskets_unless_named = {kBasketRole, kItemRole};
   }
-  OnInterrupt("interrupted; `learnctl job list` shows whether the job had started");
-  const TrainOptions options = {arguments.recipe, opened.use, arguments.live};
-  if (!arguments.detach) {
-    return Report(arguments.json, client.Train(arguments.model, data, options, DrawProgress()));
-  }
-  const absl::StatusOr<Job> job =
-      client.Train(arguments.model, data, options, [](const Job&) { return false; });
-  RETURN_IF_ERROR(Print(arguments.json, job));
-  Note(HowToFollow(job->id));
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const JobData source, OpenJobData(client, arguments.data, read));
+  const TrainOptions options = {arguments.recipe, source.opened.use, arguments.live};
+  return PrintJob(arguments.json, client.Train(arguments.model, source.data, options,
+                                               JobProgress(arguments.detach)));
 }
 
 absl::Status RunEvaluate(const Client& client, const Arguments& arguments) {
@@ -127,7 +90,7 @@ absl::Status RunJobList(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status RunJobWatch(const Client& client, const Arguments& arguments) {
-  return Report(arguments.json, client.WatchJob(arguments.job, DrawProgress()));
+  return PrintJob(arguments.json, client.WatchJob(arguments.job, JobProgress()));
 }
 
 absl::Status RunJobCancel(const Client& client, const Arguments& arguments) {

@@ -43,6 +43,7 @@ class CommandLine {
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
     AddConnectOptions();
     AddLearningCommands();
+    AddAnalysisCommands();
     AddDatasetCommands();
     AddModelCommands();
     AddJobCommands();
@@ -224,7 +225,6 @@ class CommandLine {
   }
 
   void AddRecipe(CLI::App& command) {
-    Positional(command, "MODEL", arguments_.model, "The model's name");
     AddColumnUse(command);
     CLI::Option* learner = command.add_option(
         "--learner", arguments_.recipe.learner,
@@ -251,6 +251,10 @@ class CommandLine {
         ->excludes(replace);
   }
 
+  void AddDetach(CLI::App& command) {
+    command.add_flag("--detach", arguments_.detach, "Start the job without waiting for it");
+  }
+
   void AddLearningCommands() {
     Add(app_, "status", "Show the server's state", RunStatus);
     Add(app_, "learners", "List the learners, or show one's parameters", RunLearners)
@@ -258,9 +262,10 @@ class CommandLine {
         ->type_name("");
 
     CLI::App& train = Add(app_, "train", "Fit a new version of a model", RunTrain);
+    Positional(train, "MODEL", arguments_.model, "The model's name");
     AddRecipe(train);
     AddLivePolicy(train);
-    train.add_flag("--detach", arguments_.detach, "Start the job without waiting for it");
+    AddDetach(train);
     AddData(train);
 
     CLI::App& predict = Add(app_, "predict", "Print a prediction for each row, as CSV", RunPredict);
@@ -299,6 +304,7 @@ class CommandLine {
 
     CLI::App& stream =
         Add(app_, "stream", "Teach a live model row by row, creating it if need be", RunStream);
+    Positional(stream, "MODEL", arguments_.model, "The model's name");
     AddRecipe(stream);
     stream.add_option("--producer", arguments_.producer, "The name under which progress is kept")
         ->type_name("ID");
@@ -314,6 +320,88 @@ class CommandLine {
     CLI::App& describe = Add(app_, "describe", "Show what a model has learned", RunDescribe);
     AddModel(describe);
     describe.add_flag("--graphviz", arguments_.graphviz, "Write a tree in Graphviz's DOT language");
+  }
+
+  // An option of an analysis, which the server checks. With no `value_name` it is a flag.
+  void AddQuestion(CLI::App& command, const char* name, const char* key, const char* value_name,
+                   const char* help) {
+    if (value_name == nullptr) {
+      command.add_flag_callback(name, [this, key] { arguments_.analysis[key] = "true"; }, help);
+    } else {
+      Each(command, name, value_name, help, std::bind_front(InsertInto(arguments_.analysis), key));
+    }
+  }
+
+  // A command that takes [MODEL] DATA, and validates a recipe.
+  CLI::App& AddStudy(const char* name, const char* help, const char* model_help, Command* run) {
+    CLI::App& command = *app_.add_subcommand(name, help)->callback([this, name, run] {
+      command_ = run;
+      arguments_.name = name;
+      if (arguments_.data.empty()) std::swap(arguments_.data, arguments_.model);
+      if (arguments_.data.empty()) problem_.Update(Invalid("DATA is required"));
+    });
+    command.add_option("MODEL", arguments_.model, model_help)->type_name("");
+    AddRecipe(command);
+    AddQuestion(command, "--folds", "folds", "K", "How many folds");
+    AddQuestion(command, "--holdout", "holdout", "SHARE", "Hold out this share once instead");
+    AddQuestion(command, "--split", "split", "KIND", "random, stratified, group or time");
+    AddQuestion(command, "--positive", "positive", "LABEL", "The one of two labels to be found");
+    AddQuestion(command, "--seed", "seed", "N", "Another seed holds out other rows");
+    AddData(command);
+    command.get_option("DATA")->required(false);
+    return command;
+  }
+
+  void AddAnalysisCommands() {
+    const auto add = [this](const char* name, const char* help) -> CLI::App& {
+      return *Add(app_, name, help, RunAnalysis).preparse_callback([this, name](size_t /*words*/) {
+        arguments_.name = name;
+      });
+    };
+    CLI::App& profile = add("profile", "Describe a table, and flag what would mislead a learner");
+    AddColumnUse(profile);
+    AddData(profile);
+
+    constexpr char kInPlaceOfLearner[] = "A stored model, in place of --learner";
+    CLI::App& cv = AddStudy("cv", "Estimate a learner's quality by cross-validation",
+                            kInPlaceOfLearner, RunAnalysis);
+    AddQuestion(cv, "--leave-one-out", "leave_one_out", nullptr, "A fold for each row or group");
+
+    CLI::App& tune = AddStudy("tune", "Search for a learner's best parameters or threshold",
+                              "Store the result as a new version of this", RunTune);
+    Each(tune, "--search", "KEY=VALUES", "Values to try, as k=1,3,9 or c=0.1..100",
+         [this](const std::string& dimension) {
+           std::string& space = arguments_.analysis["space"];
+           absl::StrAppend(&space, space.empty() ? "" : "; ", dimension);
+           return absl::OkStatus();
+         });
+    AddQuestion(tune, "--method", "method", "NAME", "grid, random or halving");
+    AddQuestion(tune, "--trials", "trials", "N", "The most settings to try");
+    AddQuestion(tune, "--points", "points", "N", "How many values a grid takes from a range");
+    AddQuestion(tune, "--path", "path", nullptr, "Show the coefficients at each value");
+    AddQuestion(tune, "--threshold", "threshold", "GOAL", "See `learnctl learners tune`");
+    AddLivePolicy(tune);
+
+    CLI::App& diagnose = AddStudy("diagnose", "Say why a learner or a chain is no better",
+                                  kInPlaceOfLearner, RunAnalysis);
+    AddQuestion(diagnose, "--vary", "vary", "KEY=VALUES", "The validation curve's parameter");
+
+    CLI::App& explain = add("explain", "Show what a model's predictions owe to each column");
+    AddModel(explain);
+    AddRoles(explain);
+    AddQuestion(explain, "--rows", "rows", "N", "How many rows to explain; by default 5");
+    AddQuestion(explain, "--positive", "positive", "LABEL", "The one of two labels to explain");
+    AddData(explain);
+
+    CLI::App& report = AddStudy("report", "Write one HTML page about the data and a model",
+                                kInPlaceOfLearner, RunReport);
+    report.add_option("-o,--output", arguments_.file, "By default report.html")->type_name("FILE");
+
+    for (CLI::App* command : {&cv, &tune})
+      AddQuestion(*command, "--test", "test", "SHARE", "Set this share aside for a final test");
+    for (CLI::App* command : {&tune, &diagnose, &explain, &report})
+      AddQuestion(*command, "--metric", "metric", "NAME", "By default log_loss or rmse");
+    for (CLI::App* command : {&profile, &cv, &tune, &diagnose, &explain}) AddDetach(*command);
   }
 
   CLI::App& AddGroup(const char* name, const char* help) {
@@ -350,6 +438,14 @@ class CommandLine {
     Positional(load, "MODEL", arguments_.model, "The name to add it to");
     Positional(load, "FILE", arguments_.file, "A path, or - for standard input");
     AddLivePolicy(load);
+
+    CLI::App& chain =
+        Add(group, "chain", "Join stored models, each feeding the next", RunModelChain);
+    Positional(chain, "MODEL", arguments_.model, "The name to add it to");
+    chain.add_option("STAGE", arguments_.stages, "COLUMN=MODEL for each but the last, then MODEL")
+        ->required()
+        ->type_name("");
+    AddLivePolicy(chain);
 
     AddModel(Add(group, "delete", "Delete a model, one version or one alias", RunModelDelete));
     AddUndoCommands(group);
@@ -479,7 +575,7 @@ class CommandLine {
   }
 
   void AddJobCommands() {
-    CLI::App& group = AddGroup("job", "Follow and cancel training");
+    CLI::App& group = AddGroup("job", "Follow and cancel trainings and analyses");
     Add(group, "list", "List the latest jobs", RunJobList);
     for (CLI::App* command : {&Add(group, "watch", "Wait for a job to end", RunJobWatch),
                               &Add(group, "cancel", "Stop a job", RunJobCancel)}) {

@@ -16,6 +16,8 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
+  const std::string& path() const { return path_; }
+
   absl::Status Open();
   absl::Status Write(absl::string_view bytes) const;
   absl::Status Commit();

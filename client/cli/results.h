@@ -89,6 +89,9 @@ std::string ToJson(const Glance& glance);
 std::string ToJson(const History& history);
 std::string ToJson(const Promotion& promotion);
 
+// The findings of a job, without the points of their charts.
+std::string FindingsText(const std::string& findings);
+
 // `text` as a JSON string, with its quotes.
 std::string JsonString(absl::string_view text);
 

@@ -54,6 +54,11 @@ Json JobJson(const Job& job) {
     json.update({{"stage", job.stage}, {"fraction", job.fraction}});
   if (job.state == Job::State::kSucceeded) {
     json.update({{"version", job.version}, {"task", job.task}, {"rows", job.rows}});
+    if (job.version == 0) json.erase("version");
+  }
+  if (const Json findings = Json::parse(job.findings, nullptr, /*allow_exceptions=*/false);
+      findings.is_object()) {
+    json.update(findings);
   }
   if (!job.notes.empty()) json["notes"] = job.notes;
   if (!job.error.empty()) json["error"] = job.error;

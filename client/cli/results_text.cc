@@ -256,21 +256,22 @@ std::string ToText(const std::vector<LearnerInfo>& learners) {
 
 std::string ToText(const Job& job) {
   if (job.state != Job::State::kSucceeded) {
-    return Printable(
-               absl::StrCat("job ", job.id, " for model ", job.model, ": ", StateName(job.state))) +
+    return Printable(absl::StrCat("job ", job.id, job.model.empty() ? "" : " for model ", job.model,
+                                  ": ", StateName(job.state))) +
            "\n";
   }
+  if (job.version == 0) return FindingsText(job.findings);
   return Printable(absl::StrCat("trained ", job.model, "@", job.version, ": ", job.task, " by ",
                                 job.learner, " on ", Count(job.rows, "row"), " in ",
                                 Seconds(job.seconds))) +
-         "\n";
+         "\n" + (job.findings.empty() ? "" : "\n" + FindingsText(job.findings));
 }
 
 std::string ToText(const std::vector<Job>& jobs) {
   Grid grid({"job", "model", "learner", "state", "seconds", "created", "detail"});
   for (const Job& job : jobs) {
     std::string detail = job.error;
-    if (job.state == Job::State::kSucceeded) detail = absl::StrCat("version ", job.version);
+    if (job.version > 0) detail = absl::StrCat("version ", job.version);
     if (job.state == Job::State::kRunning) {
       detail = absl::StrFormat("%s %.0f%%", job.stage, job.fraction * 100);
     }

@@ -107,6 +107,19 @@ absl::Status RunModelImport(const Client& client, const Arguments& arguments) {
   return Print<Change>(arguments.json, ChangeTo(state, "imported " + Reference(state)));
 }
 
+absl::Status RunModelChain(const Client& client, const Arguments& arguments) {
+  std::vector<ChainStage> stages;
+  for (const std::string& stage : arguments.stages) {
+    const size_t sign = stage.rfind('=');
+    stages.push_back(sign == std::string::npos
+                         ? ChainStage{stage}
+                         : ChainStage{stage.substr(sign + 1), stage.substr(0, sign)});
+  }
+  ASSIGN_OR_RETURN(const ModelState state,
+                   client.ChainModels(arguments.model, stages, arguments.live));
+  return Print<Change>(arguments.json, ChangeTo(state, "chained " + Reference(state)));
+}
+
 absl::Status RunModelDelete(const Client& client, const Arguments& arguments) {
   RETURN_IF_ERROR(client.DeleteModel(arguments.model));
   return Print<Change>(arguments.json,

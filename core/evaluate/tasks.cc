@@ -89,7 +89,7 @@ const Task& AnomalyTask() {
 }
 
 const Task& TransformTask() {
-  static const Task task{.name = "transform"};
+  static const Task task{.name = "transform", .roles = {{kTargetRole, true}, {kWeightRole, false}}};
   return task;
 }
 

@@ -19,7 +19,7 @@ const Task& RegressionTask();
 // threshold. Output: "score", a number on the model's own scale, higher meaning stranger.
 const Task& AnomalyTask();
 
-// Turns columns into other columns, as a step of a pipeline. No roles and no metrics.
+// Turns columns into other columns, as a step of a pipeline. Roles as for regression. No metrics.
 const Task& TransformTask();
 
 }  // namespace learnd

@@ -40,6 +40,8 @@ struct CatalogEntry {
                                                       std::vector<Recipe> children,
                                                       const Catalog& catalog) = nullptr;
   std::vector<Recipe> default_children;  // For a recipe that names none.
+  // Which of its children must be able to do its task.
+  enum class Doers : uint8_t { kAll, kLast, kAny } doers = Doers::kAll;
 };
 
 class Catalog {

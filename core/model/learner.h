@@ -8,6 +8,8 @@
 
 namespace learnd {
 
+class TrialHelpers;
+
 // A fit's link to whoever waits for it. The base class never cancels. Thread-safe.
 class FitContext {
  public:
@@ -21,6 +23,10 @@ class FitContext {
   virtual absl::StatusOr<const Model*> StoredModel(const std::string& name) const {
     return Invalid("the stored model ", Quoted(name), " is not available here");
   }
+  // The time that the job has taken so far. Only a fit that was given a time limit may act on it.
+  virtual double Seconds() const { return 0; }
+  // If not null, other servers that may run some of this fit's trials.
+  virtual TrialHelpers* helpers() const { return nullptr; }
 };
 
 struct FitResult {
@@ -28,6 +34,7 @@ struct FitResult {
   size_t rows = 0;  // Rows learned from.
   // Choices made and things to know, as sentences: a column left out, a limit reached.
   std::vector<std::string> notes;
+  std::string findings;  // If not empty, a JSON object: what a search tried, and how well it did.
 };
 
 // An immutable recipe for a model. Thread-safe.

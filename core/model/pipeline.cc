@@ -212,7 +212,8 @@ CatalogEntry PipelineEntry(std::vector<const Task*> tasks) {
                        Learners steps) -> absl::StatusOr<std::unique_ptr<Learner>> {
             return std::make_unique<Pipeline>(parameters, std::move(steps));
           },
-          .load = PipelineModel::Load};
+          .load = PipelineModel::Load,
+          .doers = CatalogEntry::Doers::kLast};
 }
 
 }  // namespace learnd

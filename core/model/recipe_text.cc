@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 
 namespace learnd {
@@ -117,5 +118,24 @@ absl::StatusOr<Recipe> Expand(const Recipe& recipe, int depth) {
 }  // namespace
 
 absl::StatusOr<Recipe> ExpandRecipe(const Recipe& recipe) { return Expand(recipe, 1); }
+
+std::string RecipeText(const Recipe& recipe, const Catalog& catalog) {
+  const CatalogEntry& entry = **catalog.FindLearner(recipe.learner);
+  const Settings defaults = Parameters::Resolve(entry.parameters, {})->settings();
+  std::vector<std::string> items;
+  for (const auto& [name, value] : recipe.parameters) {
+    if (defaults.contains(name) && defaults.at(name) == value) continue;
+    const std::string plain = absl::StrCat("x(", name, "=", value, ")");
+    const bool reads_back =
+        Parser(plain).Whole(1).value_or(Recipe()) == Recipe{"x", {{name, value}}};
+    const char* quote = reads_back ? "" : absl::StrContains(value, '"') ? "'" : "\"";
+    items.push_back(absl::StrCat(name, "=", quote, value, quote));
+  }
+  if (recipe.children != catalog.Resolve({recipe.learner}).value_or(Recipe()).children) {
+    for (const Recipe& child : recipe.children) items.push_back(RecipeText(child, catalog));
+  }
+  if (items.empty()) return recipe.learner;
+  return absl::StrCat(recipe.learner, "(", absl::StrJoin(items, ", "), ")");
+}
 
 }  // namespace learnd

@@ -15,4 +15,7 @@ inline constexpr int kDeepestRecipe = 8;
 // spaces, brackets, # or a comma that no digit follows. What stands beside the text overrides it.
 absl::StatusOr<Recipe> ExpandRecipe(const Recipe& recipe);
 
+// The text of a valid `recipe`, without the parameters and children that are its defaults.
+std::string RecipeText(const Recipe& recipe, const Catalog& catalog);
+
 }  // namespace learnd

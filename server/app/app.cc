@@ -1,7 +1,8 @@
 #include "server/app/app.h"
 
 #include "server/app/guard.h"
-#include "server/app/training.h"
+#include "server/app/job_request.h"
+#include "server/app/shared_trials.h"
 #include "server/runtime/repeat.h"
 #include "server/storage/sweeper.h"
 
@@ -59,7 +60,7 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
           *database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
           options.concurrent_jobs,
           [&telemetry](const JobRecord& job) { telemetry.JobEnded(job.outcome, job.seconds); },
-          std::bind_front(RunStoredTraining, std::ref(*this))),
+          std::bind_front(RunStoredJob, std::ref(*this))),
       sweeper_(StartSweeper(*database_, WithTimeForReplicas(options.retention, *database_),
                             environment_.snapshot_stored,
                             [this] {
@@ -68,9 +69,11 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
                               ReleaseFreeMemory();
                             })),
       follower_(database_->shared() ? StartFollower(models_) : std::jthread()),
-      guard_(StartGuard(*this)) {}
+      guard_(StartGuard(*this)),
+      trial_helper_(database_->shared() ? StartTrialHelper(*this) : std::jthread()) {}
 
 App::~App() {
+  trial_helper_ = {};
   guard_ = {};
   sweeper_ = {};
   follower_ = {};

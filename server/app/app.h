@@ -62,6 +62,7 @@ class App {
   std::jthread sweeper_;
   std::jthread follower_;
   std::jthread guard_;
+  std::jthread trial_helper_;
 };
 
 }  // namespace learnd

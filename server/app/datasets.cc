@@ -110,10 +110,24 @@ absl::StatusOr<std::unique_ptr<DataReader>> DataReader::Open(App& app, DataSourc
   return reader;
 }
 
-absl::StatusOr<std::unique_ptr<DataReader>> DataReader::Open(App& app, DatasetRecord shared) {
+void SaveSharedData(const DatasetRecord& record, StateWriter state) {
+  state.Text("name", record.name);
+  state.Text("columns", record.column_use);
+  state.Scalar<uint64_t>("blob", record.blob);
+  state.Scalar<uint64_t>("rows", record.rows);
+  state.Scalar<uint64_t>("bytes", record.bytes);
+}
+
+absl::StatusOr<std::unique_ptr<DataReader>> DataReader::OpenShared(App& app,
+                                                                   const StateReader& state) {
   std::unique_ptr<DataReader> reader(new DataReader(app));
-  ASSIGN_OR_RETURN(reader->use_, ParseColumnUse(shared.column_use));
-  reader->record_ = std::move(shared);
+  DatasetRecord& record = reader->record_;
+  ASSIGN_OR_RETURN(record.name, state.Text("name"));
+  ASSIGN_OR_RETURN(record.column_use, state.Text("columns"));
+  ASSIGN_OR_RETURN(record.blob, state.Scalar<uint64_t>("blob"));
+  ASSIGN_OR_RETURN(record.rows, state.Scalar<uint64_t>("rows"));
+  ASSIGN_OR_RETURN(record.bytes, state.Scalar<uint64_t>("bytes"));
+  ASSIGN_OR_RETURN(reader->use_, ParseColumnUse(record.column_use));
   return reader;
 }
 

@@ -40,8 +40,8 @@ using DataSource = std::variant<Table, std::string>;
 class DataReader {
  public:
   static absl::StatusOr<std::unique_ptr<DataReader>> Open(App& app, DataSource source);
-  // Reads the data that another reader has shared.
-  static absl::StatusOr<std::unique_ptr<DataReader>> Open(App& app, DatasetRecord shared);
+  // Reads the data that SaveSharedData names.
+  static absl::StatusOr<std::unique_ptr<DataReader>> OpenShared(App& app, const StateReader& state);
   ~DataReader();
 
   // Has `record()` lead to the rows from any server, which means storing an inline table.
@@ -74,6 +74,9 @@ class DataReader {
   std::optional<Table> inline_;
   int64_t next_chunk_ = 0;
 };
+
+// `record` is a reader's, after Share.
+void SaveSharedData(const DatasetRecord& record, StateWriter state);
 
 absl::StatusOr<std::vector<DatasetRecord>> ListDatasets(App& app, const std::string& after);
 absl::Status DeleteDataset(App& app, const std::string& name);

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/learners/trees/import.h"
+#include "core/model/chain.h"
 #include "server/app/names.h"
 #include "server/app/prediction.h"
+#include "server/app/source_models.h"
 #include "server/storage/blobs.h"
 
 namespace learnd {
@@ -97,6 +99,40 @@ absl::Status DeleteModel(App& app, absl::string_view ref, const std::string& act
     return absl::StrCat("deleted version ", version.number);
   };
   return app.models().Change(parsed.name, actor, edit);
+}
+
+absl::StatusOr<ModelState> AddChain(App& app, const Caller& caller, const std::string& name,
+                                    std::vector<ChainStage> stages, LivePolicy live) {
+  RETURN_IF_ERROR(CheckNewVersion(app, name, live));
+  RETURN_IF_ERROR(CheckStageCount(stages.size()));
+  TrainedModel chain = {{"pipeline", {{"keep_inputs", "true"}}}};
+  std::vector<std::shared_ptr<const Model>> models;
+  std::vector<std::string> columns;
+  Lineage lineage;
+  for (auto& [ref, column] : stages) {
+    if (column.empty() != (models.size() + 1 == stages.size())) {
+      return Invalid("each stage but the last names its column, as in COLUMN=MODEL");
+    }
+    RETURN_IF_ERROR(PinModel(app, caller, ref));
+    ASSIGN_OR_RETURN(TrainedModel stage, CopyModel(app, ref));
+    chain.recipe.children.push_back(std::move(stage.recipe));
+    models.push_back(std::move(stage.model));
+    if (!column.empty()) columns.push_back(column);
+    lineage.facts[absl::StrCat("stage", models.size())] = ref;
+  }
+  ASSIGN_OR_RETURN(chain.model, MakeChain(std::move(models), std::move(columns)));
+  // Chains of chains could nest deeper than a stored model may.
+  if (!DecodeModel(Encode(chain), app.catalog()).ok()) {
+    return Invalid("the stages are nested too deeply to be stored as one model");
+  }
+  ASSIGN_OR_RETURN(const uint32_t version,
+                   app.models().Add({.name = name,
+                                     .trained = chain,
+                                     .origin = "chained",
+                                     .replace_live = live == LivePolicy::kReplace,
+                                     .lineage = lineage,
+                                     .actor = caller.name()}));
+  return ModelState{name, version};
 }
 
 absl::StatusOr<std::unique_ptr<ModelUpload>> ModelUpload::Start(App& app, const std::string& name,

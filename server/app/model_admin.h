@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/app/access.h"
 #include "server/app/app.h"
 #include "server/models/split_model.h"
 
@@ -36,6 +37,14 @@ absl::StatusOr<ModelState> SetAlias(App& app, absl::string_view ref, const std::
                                     const std::string& actor);
 // Deletes what `ref` names: everything under a bare name, a version, or only an alias.
 absl::Status DeleteModel(App& app, absl::string_view ref, const std::string& actor);
+
+struct ChainStage {
+  std::string model;
+  std::string column;  // As which later stages read its prediction. Empty for the last.
+};
+// Adds a version of `name` that runs copies of the stages in turn.
+absl::StatusOr<ModelState> AddChain(App& app, const Caller& caller, const std::string& name,
+                                    std::vector<ChainStage> stages, LivePolicy live);
 
 // Adds a file that ReadModelFile reads as a new version, chunk by chunk. Not thread-safe.
 class ModelUpload {

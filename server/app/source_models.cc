@@ -19,22 +19,29 @@ absl::Status ForEachSource(const Catalog& catalog, Recipe& recipe,
 
 }  // namespace
 
+absl::Status PinModel(App& app, const Caller& caller, std::string& ref) {
+  RETURN_IF_ERROR(caller.CheckModel(ref));
+  ASSIGN_OR_RETURN(const auto served, LoadModel(app, ref));
+  const ModelState state = served->state();
+  if (state.version != 0) ref = absl::StrCat(state.name, "@", state.version);
+  return absl::OkStatus();
+}
+
 absl::Status PinSourceModels(App& app, const Caller& caller, Recipe& recipe) {
-  return ForEachSource(app.catalog(), recipe, [&](std::string& name) -> absl::Status {
-    RETURN_IF_ERROR(caller.CheckModel(name));
-    ASSIGN_OR_RETURN(const auto served, LoadModel(app, name));
-    const ModelState state = served->state();
-    if (state.version != 0) name = absl::StrCat(state.name, "@", state.version);
-    return absl::OkStatus();
-  });
+  return ForEachSource(app.catalog(), recipe,
+                       [&](std::string& name) { return PinModel(app, caller, name); });
+}
+
+absl::StatusOr<TrainedModel> CopyModel(App& app, const std::string& ref) {
+  ASSIGN_OR_RETURN(const auto served, LoadModel(app, ref));
+  ModelState state;
+  return DecodeModel(served->Export(state), app.catalog());
 }
 
 absl::Status SourceContext::Load(App& app, Recipe recipe) {
   return ForEachSource(app.catalog(), recipe, [&](std::string& name) -> absl::Status {
     if (models_.contains(name)) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const auto served, LoadModel(app, name));
-    ModelState state;
-    ASSIGN_OR_RETURN(models_[name], DecodeModel(served->Export(state), app.catalog()));
+    ASSIGN_OR_RETURN(models_[name], CopyModel(app, name));
     return absl::OkStatus();
   });
 }

@@ -11,6 +11,11 @@ namespace {
 const std::string& NameOf(const ModelSummary& summary) { return summary.model.name; }
 const std::string& NameOf(const DatasetRecord& dataset) { return dataset.name; }
 
+bool Sees(const Caller& caller, const JobRecord& job) {
+  return job.model.empty() ? !caller.limited() || job.actor == caller.name()
+                           : caller.Sees(job.model);
+}
+
 template <class Item>
 absl::StatusOr<std::vector<Item>> VisiblePage(
     App& app, const Caller& caller, std::string after,
@@ -38,7 +43,7 @@ absl::StatusOr<std::vector<DatasetRecord>> VisibleDatasets(App& app, const Calle
 
 absl::StatusOr<std::vector<JobRecord>> VisibleJobs(App& app, const Caller& caller) {
   ASSIGN_OR_RETURN(std::vector<JobRecord> jobs, app.jobs().List());
-  std::erase_if(jobs, [&](const JobRecord& job) { return !caller.Sees(job.model); });
+  std::erase_if(jobs, [&](const JobRecord& job) { return !Sees(caller, job); });
   return jobs;
 }
 
@@ -56,7 +61,9 @@ absl::Status CheckJob(App& app, const Caller& caller, uint64_t id) {
   if (!caller.limited()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const JobRecord job,
                    app.database().ReadValue([&](Sql& sql) { return FindJob(sql, id); }));
-  if (caller.Sees(job.model)) return absl::OkStatus();
+  if (Sees(caller, job)) return absl::OkStatus();
+  if (job.model.empty())
+    return absl::PermissionDeniedError(absl::StrCat("job ", id, " is another token's"));
   return absl::PermissionDeniedError(
       absl::StrCat("job ", id, " trains a model that this token is not for"));
 }

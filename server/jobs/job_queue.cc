@@ -30,13 +30,12 @@ absl::Status LeftBehindError(uint64_t id) {
       "`"));
 }
 
-absl::StatusOr<JobRecord> AddIfRoom(Sql& sql, const std::string& model, const std::string& learner,
-                                    const StoredRequest& request) {
+absl::StatusOr<JobRecord> AddIfRoom(Sql& sql, JobRecord record, const StoredRequest& request) {
   if (ListOpenJobs(sql).size() >= kMostOpenJobs) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMostOpenJobs, " jobs are already waiting or running; try again later"));
   }
-  JobRecord record{.model = model, .learner = learner, .created = UnixMicros()};
+  record.created = UnixMicros();
   record.id = AddJob(sql, record, request);
   return record;
 }
@@ -62,10 +61,7 @@ class JobQueue::Job final : public JobContext {
     queue_.Publish(record);
   }
 
-  void ReportLearner(const std::string& learner) override {
-    const std::lock_guard lock(queue_.mutex_);
-    record.learner = learner;
-  }
+  double Seconds() const override { return stopwatch.Seconds(); }
 
   absl::Status Succeed(Sql& sql, JobRecord& result) override {
     result.seconds = stopwatch.Seconds();
@@ -132,10 +128,11 @@ JobQueue::JobQueue(Database& database, Resources budget, int concurrent_jobs, Wa
 }
 
 absl::StatusOr<uint64_t> JobQueue::Submit(const std::string& model, const std::string& learner,
-                                          Work work) {
+                                          Work work, const std::string& actor) {
   const std::lock_guard claiming(claim_mutex_);
   ASSIGN_OR_RETURN(const JobRecord record, database_.WriteValue([&](Sql& sql) {
-    absl::StatusOr<JobRecord> added = AddIfRoom(sql, model, learner, {});
+    absl::StatusOr<JobRecord> added =
+        AddIfRoom(sql, {.model = model, .learner = learner, .actor = actor}, {});
     if (added.ok()) ClaimJob(sql, *added, database_.server_id());
     return added;
   }));
@@ -144,9 +141,9 @@ absl::StatusOr<uint64_t> JobQueue::Submit(const std::string& model, const std::s
 }
 
 absl::StatusOr<uint64_t> JobQueue::Submit(const std::string& model, const std::string& learner,
-                                          const StoredRequest& request) {
+                                          const StoredRequest& request, const std::string& actor) {
   ASSIGN_OR_RETURN(const JobRecord record, database_.WriteValue([&](Sql& sql) {
-    return AddIfRoom(sql, model, learner, request);
+    return AddIfRoom(sql, {.model = model, .learner = learner, .actor = actor}, request);
   }));
   Poll();
   return record.id;
@@ -211,7 +208,7 @@ void JobQueue::End(Job& job, JobRecord result) {
   const bool ended = stored.ok() && stored->phase == Phase::kEnded;
   // An error's message may quote a cell, so the log gets only its code.
   LogInfo(absl::StrCat(
-      "job ", result.id, " for model ", result.model,
+      "job ", result.id, result.model.empty() ? "" : " for model ", result.model,
       ended ? " ended: " + absl::StatusCodeToString(stored->outcome.code()) : " will run again"));
   lock.lock();
   if (ended && stored->attempt == result.attempt) on_end_(*stored);

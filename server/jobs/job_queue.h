@@ -22,8 +22,6 @@ class JobContext : public FitContext {
   // Makes `bytes` the job's share of the memory budget, waiting until other jobs leave that much.
   // RESOURCE_EXHAUSTED if it could never fit.
   virtual absl::Status ReserveMemory(uint64_t bytes) = 0;
-  // For a job that was submitted before its learner was chosen.
-  virtual void ReportLearner(const std::string& learner) = 0;
   // Ends the job as a success, in the transaction that stores its result, so that a job that runs
   // twice stores one. CANCELLED if it has ended or gone to another server.
   virtual absl::Status Succeed(Sql& sql, JobRecord& result) = 0;
@@ -52,17 +50,19 @@ class JobQueue {
   ~JobQueue() { Drain(0); }
 
   // Adds a job that only this server can run, and returns its id.
-  absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner, Work work);
+  absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner, Work work,
+                                  const std::string& actor = "");
   // On a shared store: adds a job for whichever server has room first. It is run again if that
   // server stops or dies.
   absl::StatusOr<uint64_t> Submit(const std::string& model, const std::string& learner,
-                                  const StoredRequest& request);
+                                  const StoredRequest& request, const std::string& actor = "");
   // Calls `watcher` with the job now and as it changes, until it ends or the watcher is freed.
   absl::Status Watch(uint64_t id, const std::shared_ptr<Watcher>& watcher);
   absl::StatusOr<JobRecord> Cancel(uint64_t id);
   absl::StatusOr<std::vector<JobRecord>> List();
   // Those that wait for any server count as queued.
   Counts counts() const;
+  const Resources& budget() const { return budget_; }
 
   // Refuses new jobs, gives the others `seconds` to end, stops those left and waits for them.
   void Drain(double seconds);

@@ -9,16 +9,9 @@ std::string SaveLineage(Lineage lineage, const Recipe& recipe, const std::string
   lineage.facts["build"] = absl::StrCat("learnd ", BuildVersion(), " at ", kernels::CpuLevel());
   if (recipe.parameters.contains("seed")) lineage.facts["seed"] = recipe.parameters.at("seed");
   if (!actor.empty()) lineage.facts["by"] = actor;
-  std::vector<std::string> names;
-  std::vector<double> values;
-  for (const auto& [name, value] : lineage.metrics) {
-    names.push_back(name);
-    values.push_back(value);
-  }
   StateWriter state;
   SaveSettings(lineage.facts, state.Child("facts"));
-  state.Texts("metrics", names);
-  state.Array("values", values);
+  SaveMetrics(lineage.metrics, state.Child("metrics"));
   return std::move(state).Finish();
 }
 
@@ -26,10 +19,27 @@ absl::StatusOr<Lineage> LoadLineage(absl::string_view bytes) {
   ASSIGN_OR_RETURN(const StateReader state, StateReader::Open(bytes));
   Lineage lineage;
   ASSIGN_OR_RETURN(lineage.facts, LoadSettings(state.Child("facts")));
-  ASSIGN_OR_RETURN(const auto names, state.Texts("metrics"));
-  ASSIGN_OR_RETURN(const auto values, state.Array<double>("values", names.size()));
-  for (size_t i = 0; i < names.size(); ++i) lineage.metrics.push_back({names[i], values[i]});
+  ASSIGN_OR_RETURN(lineage.metrics, LoadMetrics(state.Child("metrics")));
   return lineage;
+}
+
+void SaveMetrics(std::span<const Metric> metrics, StateWriter state) {
+  std::vector<std::string> names;
+  std::vector<double> values;
+  for (const auto& [name, value] : metrics) {
+    names.push_back(name);
+    values.push_back(value);
+  }
+  state.Texts("names", names);
+  state.Array("values", values);
+}
+
+absl::StatusOr<std::vector<Metric>> LoadMetrics(const StateReader& state) {
+  ASSIGN_OR_RETURN(const auto names, state.Texts("names"));
+  ASSIGN_OR_RETURN(const auto values, state.Array<double>("values", names.size()));
+  std::vector<Metric> metrics(names.size());
+  for (size_t i = 0; i < names.size(); ++i) metrics[i] = {names[i], values[i]};
+  return metrics;
 }
 
 std::string DigestText(int64_t checksum) {

@@ -14,6 +14,9 @@ struct Lineage {
 std::string SaveLineage(Lineage lineage, const Recipe& recipe, const std::string& actor);
 absl::StatusOr<Lineage> LoadLineage(absl::string_view bytes);
 
+void SaveMetrics(std::span<const Metric> metrics, StateWriter state);
+absl::StatusOr<std::vector<Metric>> LoadMetrics(const StateReader& state);
+
 // A checksum as a fact.
 std::string DigestText(int64_t checksum);
 

@@ -1,5 +1,6 @@
 #include "server/rpc/learnd_service.h"
 
+#include "server/app/analyzing.h"
 #include "server/app/visible.h"
 #include "server/rpc/control_calls.h"
 #include "server/rpc/learning_calls.h"
@@ -17,8 +18,20 @@ grpc::ServerWriteReactor<Bytes>* StartTrain(Call call, const Bytes& request) {
   return StartJobWatch(call, [call, bytes = request]() mutable -> absl::StatusOr<uint64_t> {
     const auto message = std::make_shared<v1::TrainRequest>();
     RETURN_IF_ERROR(call.Read(bytes, *message));
-    ASSIGN_OR_RETURN(TrainingRequest training, Decode(*message, message));
+    ASSIGN_OR_RETURN(JobRequest training, Decode(*message, message));
     return StartTraining(call.app, call.caller, std::move(training));
+  });
+}
+
+// Not by Call::Read, since the request need not name a model.
+grpc::ServerWriteReactor<Bytes>* StartAnalyze(Call call, const Bytes& request) {
+  return StartJobWatch(call, [call, bytes = request]() mutable -> absl::StatusOr<uint64_t> {
+    const auto message = std::make_shared<v1::AnalyzeRequest>();
+    RETURN_IF_ERROR(Parse(bytes, *message));
+    if (!message->model().empty()) RETURN_IF_ERROR(call.caller.CheckModel(message->model()));
+    RETURN_IF_ERROR(call.caller.CheckDataset(message->data().dataset()));
+    ASSIGN_OR_RETURN(JobRequest analysis, Decode(*message, message));
+    return StartAnalysis(call.app, call.caller, std::move(analysis));
   });
 }
 
@@ -82,6 +95,7 @@ void AddLearndService(MethodTable& table) {
   LEARND_CALL(Evaluate, kTrain, StartEvaluate);
   LEARND_CALL(StreamUpdate, kUpdate, StartStreamUpdate);
   LEARND_CALL(Sample, kTrain, Download<SampleSteps>);
+  LEARND_CALL(Analyze, kTrain, StartAnalyze);
 
   LEARND_STORE_CALL(ListJobs, kTrain, ListJobsResponse);
   LEARND_CALL(WatchJob, kTrain, StartWatchJob);
@@ -99,6 +113,7 @@ void AddLearndService(MethodTable& table) {
   LEARND_STORE_CALL(DeleteModel, kAdmin, DeleteModelResponse);
   LEARND_CALL(ExportModel, kTrain, Download<ExportModelSteps>);
   LEARND_CALL(ImportModel, kTrain, Upload<ImportModelSteps>);
+  LEARND_STORE_CALL(ChainModels, kTrain, ChainModelsResponse);
 
   AddControlCalls(table);
 

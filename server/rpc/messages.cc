@@ -87,10 +87,21 @@ void EncodeTime(int64_t micros, google::protobuf::Timestamp& message) {
   message.set_nanos(static_cast<int32_t>(micros % 1'000'000 * 1000));
 }
 
-absl::StatusOr<TrainingRequest> Decode(const v1::TrainRequest& message,
-                                       const std::shared_ptr<const void>& owner) {
-  TrainingRequest request{
+absl::StatusOr<JobRequest> Decode(const v1::TrainRequest& message,
+                                  const std::shared_ptr<const void>& owner) {
+  JobRequest request{
       .model = message.model(), .recipe = Decode(message.recipe()), .live = Decode(message.live())};
+  ASSIGN_OR_RETURN(request.data, Decode(message.data(), owner));
+  ASSIGN_OR_RETURN(request.columns, DecodeColumnUse(message.columns()));
+  return request;
+}
+
+absl::StatusOr<JobRequest> Decode(const v1::AnalyzeRequest& message,
+                                  const std::shared_ptr<const void>& owner) {
+  JobRequest request{.model = message.model(),
+                     .recipe = Decode(message.recipe()),
+                     .analysis = message.analysis(),
+                     .options = {message.options().begin(), message.options().end()}};
   ASSIGN_OR_RETURN(request.data, Decode(message.data(), owner));
   ASSIGN_OR_RETURN(request.columns, DecodeColumnUse(message.columns()));
   return request;
@@ -159,6 +170,7 @@ void Encode(const JobRecord& job, v1::Job& message) {
   message.set_rows(job.rows);
   message.mutable_notes()->Add(job.notes.begin(), job.notes.end());
   message.set_error(std::string(job.outcome.message()));
+  message.set_findings(job.findings);
 }
 
 void Encode(const DatasetRecord& dataset, v1::Dataset& message) {

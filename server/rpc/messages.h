@@ -15,8 +15,10 @@
 namespace learnd {
 
 // Tables in the results share cells with the message; `owner` is as for DecodeTable.
-absl::StatusOr<TrainingRequest> Decode(const v1::TrainRequest& message,
-                                       const std::shared_ptr<const void>& owner);
+absl::StatusOr<JobRequest> Decode(const v1::TrainRequest& message,
+                                  const std::shared_ptr<const void>& owner);
+absl::StatusOr<JobRequest> Decode(const v1::AnalyzeRequest& message,
+                                  const std::shared_ptr<const void>& owner);
 absl::StatusOr<DataSource> Decode(const v1::DataSource& message,
                                   const std::shared_ptr<const void>& owner);
 absl::StatusOr<EvaluationRequest> Decode(const v1::EvaluateRequest& message);

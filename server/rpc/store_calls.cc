@@ -73,6 +73,16 @@ absl::Status Answer(App& app, const Caller& caller, const v1::SetAliasRequest& r
   return absl::OkStatus();
 }
 
+absl::Status Answer(App& app, const Caller& caller, const v1::ChainModelsRequest& request,
+                    v1::ChainModelsResponse& reply) {
+  std::vector<ChainStage> stages;
+  for (const auto& stage : request.stages()) stages.push_back({stage.model(), stage.column()});
+  ASSIGN_OR_RETURN(const ModelState state, AddChain(app, caller, request.model(), std::move(stages),
+                                                    Decode(request.live())));
+  Encode(state, *reply.mutable_state());
+  return absl::OkStatus();
+}
+
 absl::Status Answer(App& app, const Caller& caller, const v1::DeleteModelRequest& request,
                     v1::DeleteModelResponse&) {
   return DeleteModel(app, request.model(), caller.name());

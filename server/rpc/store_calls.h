@@ -28,6 +28,8 @@ absl::Status Answer(App& app, const Caller& caller, const v1::SetAliasRequest& r
                     v1::SetAliasResponse& reply);
 absl::Status Answer(App& app, const Caller& caller, const v1::DeleteModelRequest& request,
                     v1::DeleteModelResponse& reply);
+absl::Status Answer(App& app, const Caller& caller, const v1::ChainModelsRequest& request,
+                    v1::ChainModelsResponse& reply);
 absl::Status Answer(App& app, const v1::GetStatusRequest& request, v1::GetStatusResponse& reply);
 absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
                     v1::ListLearnersResponse& reply);

@@ -29,6 +29,9 @@ struct JobRecord {
   std::string task;
   uint64_t rows = 0;
   std::vector<std::string> notes;  // With no line breaks.
+  std::string findings;            // JSON. Lists of jobs leave it out.
+
+  std::string actor;  // Who started it, if it has no model to say who may see it.
 
   int64_t server = 0;     // Which has claimed it, if that server still has its lease.
   int attempt = 0;        // The number of claims. Only the latest may change the record.

@@ -163,8 +163,20 @@ CREATE TABLE jobs (
   version INTEGER,
   task TEXT,
   row_count INTEGER,
-  notes TEXT);
+  notes TEXT,
+  findings TEXT,
+  actor TEXT NOT NULL);
 CREATE INDEX open_jobs ON jobs (id) WHERE code IS NULL;
+CREATE TABLE trial_offers (  -- Fits of a running job that idle servers may take on.
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  job INTEGER NOT NULL UNIQUE,
+  unclaimed INTEGER NOT NULL,  -- They are claimed from the last to the first.
+  content BLOB NOT NULL);
+CREATE TABLE trial_results (
+  offer INTEGER NOT NULL REFERENCES trial_offers ON DELETE CASCADE,
+  number INTEGER NOT NULL,
+  content BLOB NOT NULL,
+  UNIQUE (offer, number));
 )sql"};
 
 }  // namespace

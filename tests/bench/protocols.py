@@ -35,7 +35,7 @@ def train(server: Server, scratch: Path, *options: object) -> None:
     vectors = scratch / "rows.jsonl"
     vectors.write_text("".join(json.dumps({"x": x, "y": y}) + "\n" for x, y in rows))
     for model, data in (("vector", vectors), ("named", write_csv(frame, scratch / "rows.csv"))):
-        server.learnctl("train", model, data, "--target", "y", *options)
+        server.learnctl("train", model, data, "--target", "y", "--learner", "logistic", *options)
 
 
 def open_inference(scratch: Path) -> Iterator[Result]:

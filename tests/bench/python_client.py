@@ -46,12 +46,12 @@ def measure(scratch: Path) -> Iterator[Result]:
             command = [word for word in server.command(*arguments) if word != "--json"]
             subprocess.run(command, capture_output=True, check=True)
 
-        client.train("m", frame, target="y")
+        client.train("m", frame, target="y", learner="logistic")
         for job, ours, theirs in (
             (
                 "train",
-                lambda: client.train(next(names), frame, target="y"),
-                lambda: learnctl("train", next(names), csv, "--target", "y"),
+                lambda: client.train(next(names), frame, target="y", learner="logistic"),
+                lambda: learnctl("train", next(names), csv, "--target=y", "--learner=logistic"),
             ),
             (
                 "predict",

@@ -44,7 +44,7 @@ def monitoring(scratch: Path) -> Iterator[Result]:
     with serve() as on, serve(flags=["--monitoring", "false"]) as off:
         for server in (on, off):
             server.learnctl("dataset", "put", "d", csv, "--target", "y")
-            server.learnctl("train", "m", "dataset:d")
+            server.learnctl("train", "m", "dataset:d", "--learner", "logistic")
         for job, unit, rate in (
             ("Predict, one row of 30 columns", "calls/s", predict),
             ("`learnctl predict` of a data set", "rows/s", predict_file),

@@ -16,6 +16,7 @@ CALLS_AT_ONCE = 8
 SECONDS = 0.4
 ROUNDS = 15
 EMPTY = "Empty handler"
+LOGISTIC = ("--target", "y", "--learner", "logistic")
 
 
 def predict_in_turns(model: str, form: str, *servers: Server) -> list[dict[str, float]]:
@@ -41,8 +42,8 @@ def unary_predict(scratch: Path) -> Iterator[Result]:
     rows = zip(frame[FEATURES].to_numpy().tolist(), frame["y"].tolist(), strict=True)
     vectors.write_text("".join(json.dumps({"x": x, "y": y}) + "\n" for x, y in rows))
     with serve() as server, running([LOAD, "empty-server"]) as empty_server:
-        server.learnctl("train", "named", write_csv(frame, scratch / "rows.csv"), "--target", "y")
-        server.learnctl("train", "vector", vectors, "--target", "y")
+        server.learnctl("train", "named", write_csv(frame, scratch / "rows.csv"), *LOGISTIC)
+        server.learnctl("train", "vector", vectors, *LOGISTIC)
         for model, form, words in (
             ("vector", "vector", "a vector of 30"),
             ("named", "columns", "30 columns"),
@@ -81,7 +82,7 @@ def predict_under_load(scratch: Path) -> Iterator[Result]:
 
         endless = ["solver=gd", "learning_rate=1e-9", "max_iterations=1e9"]
         settings = [word for setting in endless for word in ("--set", setting)]
-        with in_background(server.command("train", "other", csv, "--target", "y", *settings)):
+        with in_background(server.command("train", "other", csv, *LOGISTIC, *settings)):
             ours, empty = predict_in_turns("live", "columns", server, empty_server)
         server.learnctl("job", "cancel", 1)
         yield latency("Predict's p99 during training", ours, empty, 2)
@@ -92,7 +93,8 @@ def idle_server(scratch: Path) -> Iterator[Result]:
     csv = write_csv(logistic_rows(200), scratch / "rows.csv")
     with serve(scratch / "store") as server:
         for number in range(1000):
-            server.learnctl("train" if number % 2 else "stream", f"m{number}", csv, "--target", "y")
+            words = ["train", *LOGISTIC] if number % 2 else ["stream", "--target", "y"]
+            server.learnctl(*words, f"m{number}", csv)
     starts = []
     for _ in range(ROUNDS):
         begin = time.perf_counter()

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "core/catalog.h"
+#include "core/evaluate/tasks.h"
 #include "tests/conformance/subject.h"
 
 // Crosses every learner with each problem of its tasks, and with the checks that apply.
@@ -33,6 +34,7 @@ Recipe DefaultRecipe(const Catalog& catalog, const CatalogEntry& entry, const Ta
     recipe.children = {{"pca"}, {(*last)->name}};
     return recipe;
   }
+  if (entry.name == "tune") return {"tune", {{"space", "max_depth=2,5"}}, {{"tree"}}};
   if (entry.default_children.size() > 1) {
     // Quicker than the defaults, which have checks of their own.
     recipe.children = {{"tree"}, {task == &RegressionTask() ? "linear" : "logistic"}};
@@ -54,7 +56,8 @@ std::vector<std::pair<std::string, std::string>> Choices(const CatalogEntry& ent
     std::vector<std::string> values = spec.choices;
     if (spec.type == ParameterSpec::Type::kFlag) values = {"true", "false"};
     if (spec.name == "degree") values = {"2"};
-    if (entry.has_children && spec.name == "scale") continue;  // It is only handed down.
+    if (entry.has_children && spec.name == "scale") continue;   // It is only handed down.
+    if (spec.name == "path" || spec.name == "split") continue;  // They need more than a value.
     if (entry.name == "boosted_trees" && spec.name == "loss" && task->name != "regression")
       continue;
     for (const std::string& value : values) {

@@ -208,7 +208,9 @@ absl::Status IsTheSameAtAnyThreadCount(const Subject& subject) {
 }
 
 bool HasBaseline(const Subject& subject) { return subject.problem.task->baseline != nullptr; }
-bool HasOutcome(const Subject& subject) { return !subject.problem.outcome_role.empty(); }
+bool HasOutcome(const Subject& subject) {
+  return HasBaseline(subject) && !subject.problem.outcome_role.empty();
+}
 bool TakesWeights(const Subject& subject) {
   return std::ranges::count(subject.problem.task->roles, kWeightRole, &Task::Role::name) > 0;
 }

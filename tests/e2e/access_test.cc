@@ -217,6 +217,15 @@ TEST_F(Rights, ALimitCoversListingsJobsAndData) {
   EXPECT_TRUE(denied(team.Train("team-b", client::StoredDataset{"d1"}, {})));
   EXPECT_TRUE(denied(team.Evaluate("team-a", client::StoredDataset{"d1"})));
   EXPECT_TRUE(denied(team.Predict("other@1", rows_)));
+  EXPECT_TRUE(denied(team.Analyze("profile", client::StoredDataset{"d1"}, {})));
+  EXPECT_TRUE(denied(team.ChainModels("team-c", {{"other", "x"}, {"team-a"}})));
+
+  // An analysis that names no model is its token's own.
+  const uint64_t profile = Must(team.Analyze("profile", rows_, {})).id;
+  EXPECT_THAT(Must(team.WatchJob(profile)).findings, HasSubstr("columns"));
+  EXPECT_TRUE(Fails(team.WatchJob(Must(As("admin").Analyze("profile", rows_, {})).id),
+                    StatusCode::kPermissionDenied, "another token's"));
+  EXPECT_EQ(Must(team.ListJobs()).size(), 2);
 }
 
 TEST_F(Rights, TokensComeAndGoWithoutARestartAndARevokedStreamEnds) {

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from programs import Server
+from tools import Tools
 
 # The user's own settings must not reach the programs under test.
 for name in list(os.environ):
@@ -31,6 +32,11 @@ def start_server(tmp_path):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture
+def tools(server, tmp_path):
+    return Tools(server, tmp_path)
 
 
 @pytest.fixture

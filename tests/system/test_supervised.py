@@ -1,61 +1,12 @@
 """Neighbours, machines, networks and ensembles, through learnctl and beside scikit-learn."""
 
-import io
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from programs import BUILD, run
 from scipy.spatial.distance import cdist
 from sklearn import metrics, neighbors, svm
-
-
-class Tools:
-    def __init__(self, server, folder):
-        self.server, self.folder = server, folder
-
-    def write(self, frame):
-        frame.to_csv(self.folder / "rows.csv", index=False)
-        return self.folder / "rows.csv"
-
-    def ask(self, *words):
-        return json.loads(self.server.learnctl("--json", *words).stdout)
-
-    def train(self, frame, recipe, *options, model="m", command="train"):
-        words = [command, model, self.write(frame), "--target", "y", "--learner", recipe]
-        return self.ask(*words, *options)
-
-    def refusal(self, frame, recipe, command="train"):
-        words = [command, "refused", self.write(frame), "--target", "y", "--learner", recipe]
-        done = self.server.learnctl(*words, check=False)
-        assert done.returncode != 0
-        assert self.server.learnctl("model", "show", "refused", check=False).returncode != 0
-        return done.stderr
-
-    def predict(self, frame, *options, model="m"):
-        printed = self.server.learnctl("predict", model, self.write(frame), *options).stdout
-        return pd.read_csv(io.StringIO(printed), float_precision="round_trip")
-
-    def score(self, train, test, recipe):
-        self.train(train, recipe)
-        return self.ask("evaluate", "m", self.write(test))["metrics"]
-
-
-@pytest.fixture
-def tools(server, tmp_path):
-    return Tools(server, tmp_path)
-
-
-def real(name, target):
-    if "LEARND_TEST_DATA" not in os.environ:
-        pytest.skip("LEARND_TEST_DATA is not set")
-    path = Path(os.environ["LEARND_TEST_DATA"]) / name
-    options = {"sep": "\t", "quoting": 3} if name.endswith("tsv") else {}
-    frame = pd.read_csv(path, **options).rename(columns={target: "y"})
-    return frame.sample(frac=1, random_state=1, ignore_index=True)
+from tools import Tools, real
 
 
 def generated(rows, width, classes=0, seed=1):

@@ -6,6 +6,7 @@
 #include "core/evaluate/splits.h"
 #include "core/learners/ensemble/ensemble_learner.h"
 #include "core/learners/ensemble/learners.h"
+#include "core/learners/ensemble/mixture.h"
 
 namespace learnd {
 namespace {
@@ -50,54 +51,17 @@ absl::StatusOr<Committee> FitVoting(const EnsembleFit& fit, FitResult& result) {
   return committee;
 }
 
-// The shares, not negative and adding up to 1, of the mixture of `outputs` that has the least log
-// loss or squared error. Each step moves weight between the two members whose slopes differ most.
-std::vector<double> BestMixture(const EnsembleFit& fit, const Outputs& outputs) {
-  const size_t rows = fit.all.rows();
+std::vector<double> BestShares(const EnsembleFit& fit, const Outputs& outputs) {
   const bool classifies = !fit.labels.empty();
-  // What each member gives the true label, or its error.
-  Outputs terms(outputs.size(), std::vector<double>(rows));
-  std::vector<double> shares(outputs.size(), 1.0 / static_cast<double>(outputs.size()));
-  std::vector<double> mixed(rows);
+  Outputs terms(outputs.size(), std::vector<double>(fit.all.rows()));
   for (size_t i = 0; i < outputs.size(); ++i) {
-    for (size_t row = 0; row < rows; ++row) {
-      terms[i][row] = classifies ? 1e-9 + outputs[i][row * fit.outputs() + fit.all.classes[row]]
+    for (size_t row = 0; row < fit.all.rows(); ++row) {
+      terms[i][row] = classifies ? kLeastMixedProbability +
+                                       outputs[i][row * fit.outputs() + fit.all.classes[row]]
                                  : outputs[i][row] - fit.all.values[row];
     }
-    AddScaled(shares[i], terms[i], mixed);
   }
-  const auto slope = [&](size_t row, double value) {
-    return fit.all.Weight(row) * (classifies ? -1 / value : value);
-  };
-  std::vector<double> row_slopes(rows);
-  for (size_t iteration = 0; iteration < 20 * outputs.size(); ++iteration) {
-    for (size_t row = 0; row < rows; ++row) row_slopes[row] = slope(row, mixed[row]);
-    std::vector<double> slopes;
-    for (const std::vector<double>& own : terms) slopes.push_back(Dot(own, row_slopes));
-    const size_t to = std::ranges::min_element(slopes) - slopes.begin();
-    size_t from = to;
-    for (size_t i = 0; i < shares.size(); ++i)
-      from = shares[i] > 0 && slopes[i] > slopes[from] ? i : from;
-    const auto gains_at = [&](double step) {
-      double sum = 0;
-      for (size_t row = 0; row < rows; ++row) {
-        const double change = terms[to][row] - terms[from][row];
-        sum += change * slope(row, mixed[row] + step * change);
-      }
-      return sum < 0;
-    };
-    double step = gains_at(shares[from]) ? shares[from] : 0;
-    for (double high = shares[from]; high - step > 1e-4;) {
-      const double middle = (step + high) / 2;
-      (gains_at(middle) ? step : high) = middle;
-    }
-    if (step == 0) break;
-    shares[from] -= step;
-    shares[to] += step;
-    AddScaled(step, terms[to], mixed);
-    AddScaled(-step, terms[from], mixed);
-  }
-  return shares;
+  return BestMixture(terms, fit.all.weights.span(), classifies).shares;
 }
 
 absl::Status CheckFolds(const EnsembleFit& fit, size_t folds) {
@@ -143,7 +107,7 @@ absl::StatusOr<Committee> FitStacking(const EnsembleFit& fit, FitResult& result)
     committee = {.combination = Combination::kLastMember, .weights = std::vector<double>(count)};
     committee.weights.push_back(1);
   } else {
-    committee.weights = BestMixture(fit, unseen);
+    committee.weights = BestShares(fit, unseen);
   }
   Seat(members, committee, result);
   return committee;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "core/evaluate/outputs.h"
 #include "core/evaluate/tasks.h"
 #include "core/features/levels.h"
 #include "core/features/supervised.h"
@@ -11,6 +12,14 @@
 
 namespace learnd {
 namespace {
+
+absl::StatusOr<std::vector<double>> MemberOutputs(const Model& member, const Table& rows,
+                                                  const Strings& labels, bool votes,
+                                                  PredictContext& context) {
+  ASSIGN_OR_RETURN(const Table table, member.Predict(rows, context));
+  if (table.rows() != rows.rows()) return absl::DataLossError("a member has no inputs");
+  return OutputNumbers(table, labels, votes);
+}
 
 class CommitteeModel final : public Model {
  public:
@@ -152,42 +161,6 @@ absl::StatusOr<std::unique_ptr<Model>> LoadCommitteeModel(std::string kind,
   }
   return MakeCommitteeModel(std::move(kind), std::move(signature), labels.names(),
                             std::move(committee));
-}
-
-absl::StatusOr<std::vector<double>> MemberOutputs(const Model& member, const Table& rows,
-                                                  const Strings& labels, bool votes,
-                                                  PredictContext& context) {
-  ASSIGN_OR_RETURN(const Table table, member.Predict(rows, context));
-  const Column& predictions = *table.Find(kPredictionColumn);
-  if (predictions.rows() != rows.rows()) return absl::DataLossError("a member has no inputs");
-  const size_t width = std::max<size_t>(labels.size(), 1);
-  std::vector<double> outputs(rows.rows() * width);
-  if (labels.empty()) {
-    predictions.CopyNumbers(0, rows.rows(), outputs.data(), 1);
-    return outputs;
-  }
-  const Column& probabilities = *table.Find(kProbabilitiesColumn);
-  const Strings& names = votes ? predictions.dictionary() : probabilities.element_names();
-  const bool same = std::ranges::equal(names, labels);
-  if (same && !votes) {
-    probabilities.CopyNumbers(0, rows.rows(), outputs.data(), width);
-    return outputs;
-  }
-  std::vector<size_t> places(names.size());
-  for (size_t k = 0; k < names.size(); ++k) {
-    places[k] = same ? k : std::ranges::find(labels, names[k]) - labels.begin();
-    if (places[k] == width) {
-      return Invalid("a child learner has the label ", Quoted(names[k]), ", which no row has");
-    }
-  }
-  for (size_t row = 0; row < rows.rows(); ++row) {
-    if (votes && !predictions.missing(row))
-      outputs[row * width + places[predictions.code(row)]] = 1;
-    for (size_t k = 0; k < names.size() && !votes; ++k) {
-      outputs[row * width + places[k]] = probabilities.number(row, k);
-    }
-  }
-  return outputs;
 }
 
 std::vector<NamedColumn> StackedColumns(std::vector<std::vector<double>> outputs,

@@ -28,12 +28,6 @@ absl::StatusOr<std::unique_ptr<Model>> LoadCommitteeModel(std::string kind,
                                                           const StateReader& state,
                                                           const Catalog& catalog);
 
-// For each row, a member's value or its probability of each of `labels`, some of which it may
-// lack. With `votes`, 1 for the label that it predicts and 0 for the others.
-absl::StatusOr<std::vector<double>> MemberOutputs(const Model& member, const Table& rows,
-                                                  const Strings& labels, bool votes,
-                                                  PredictContext& context);
-
 // A vector column for the MemberOutputs of each member: "child1", "child2" and so on.
 std::vector<NamedColumn> StackedColumns(std::vector<std::vector<double>> outputs,
                                         const Strings& labels);

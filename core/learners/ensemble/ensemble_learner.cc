@@ -1,23 +1,11 @@
 #include "core/learners/ensemble/ensemble_learner.h"
 
-#include "core/math/interruption.h"
-#include "core/math/parallel.h"
+#include "core/evaluate/outputs.h"
+#include "core/model/inner_context.h"
+#include "core/model/recipes.h"
 
 namespace learnd {
 namespace {
-
-// The ensemble reports the progress.
-class MemberContext final : public FitContext {
- public:
-  explicit MemberContext(const FitContext& parent) : parent_(parent) {}
-  absl::Status CheckCancelled() const override { return parent_.CheckCancelled(); }
-  absl::StatusOr<const Model*> StoredModel(const std::string& name) const override {
-    return parent_.StoredModel(name);
-  }
-
- private:
-  const FitContext& parent_;
-};
 
 template <class T>
 Buffer<T> Pick(const Buffer<T>& values, const Buffer<uint32_t>& rows) {
@@ -25,24 +13,6 @@ Buffer<T> Pick(const Buffer<T>& values, const Buffer<uint32_t>& rows) {
   std::vector<T> picked(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) picked[i] = values[rows[i]];
   return picked;
-}
-
-// Removes the tasks that `recipe` or any learner within it cannot do.
-void KeepPossible(const Recipe& recipe, const Catalog& catalog, std::vector<const Task*>& tasks) {
-  const auto asked = recipe.parameters.find("task");
-  const bool free = asked == recipe.parameters.end() || asked->second == "auto";
-  std::erase_if(tasks, [&](const Task* task) {
-    return std::ranges::count((*catalog.FindLearner(recipe.learner))->tasks, task) == 0 ||
-           (!free && asked->second != task->name);
-  });
-  for (const Recipe& child : recipe.children) KeepPossible(child, catalog, tasks);
-}
-
-// Sets a parameter that `recipe` has and leaves at `unset`.
-void HandDown(const std::string& name, const std::string& unset, const std::string& value,
-              Recipe& recipe) {
-  const auto own = recipe.parameters.find(name);
-  if (own != recipe.parameters.end() && own->second == unset) own->second = value;
 }
 
 class EnsembleLearner final : public Learner {
@@ -144,12 +114,12 @@ absl::StatusOr<FitResult> EnsembleFit::Fit(size_t child, const Lesson& lesson,
   own.table = Table(std::move(columns));
 
   Recipe recipe = children[child];
-  HandDown("task", "auto", signature.task->name, recipe);
+  HandDown("task", "auto", signature.task->name, catalog, recipe);
   constexpr uint64_t kSeeds = uint64_t{1} << 48;
   const uint64_t base = std::stoull(recipe.parameters["seed"]);
   recipe.parameters["seed"] = absl::StrCat((base + seed() * 1'000'003 + variant * 7919) % kSeeds);
   ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner, catalog.Create(recipe));
-  MemberContext member_context(context);
+  InnerContext member_context(context);
   absl::StatusOr<FitResult> result = learner->Fit(own, member_context);
   RETURN_IF_ERROR(WithContext("child " + Quoted(recipe.learner), result.status()));
   return result;
@@ -157,39 +127,13 @@ absl::StatusOr<FitResult> EnsembleFit::Fit(size_t child, const Lesson& lesson,
 
 absl::StatusOr<std::vector<double>> EnsembleFit::Outputs(const Model& member, const Table& rows,
                                                          bool votes) const {
-  const size_t block = std::clamp<size_t>(2'000'000'000 / (member.WorkPerRow() + 1), 132, 4096);
-  std::vector<double> values(rows.rows() * outputs());
-  std::vector<absl::Status> statuses((rows.rows() + block - 1) / block);
-  const Interruption interruption(context);
-  ParallelFor(statuses.size(), [&](size_t i) {
-    if (interruption.Happened()) return;
-    PredictContext unused;
-    const Table some = rows.Slice(i * block, std::min((i + 1) * block, rows.rows()));
-    const auto part = MemberOutputs(member, some, labels, votes, unused);
-    statuses[i] = part.status();
-    if (part.ok()) std::ranges::copy(*part, &values[i * block * outputs()]);
-  });
-  RETURN_IF_ERROR(interruption.status());
-  for (const absl::Status& status : statuses) RETURN_IF_ERROR(status);
-  return values;
+  ASSIGN_OR_RETURN(const Table table, PredictInParallel(member, rows, context));
+  return OutputNumbers(table, labels, votes);
 }
 
-// Only as many run at once as there are threads, which bounds the memory.
 absl::Status EnsembleFit::ForEach(size_t count,
                                   absl::FunctionRef<absl::Status(size_t)> work) const {
-  std::vector<absl::Status> statuses(count);
-  std::atomic<size_t> next = 0;
-  std::atomic<size_t> done = 0;
-  context.ReportProgress("fitting members", 0);
-  ParallelFor(std::min(count, ThreadCount()), [&](size_t /*worker*/) {
-    for (size_t i = 0; (i = next++) < count;) {
-      statuses[i] = work(i);
-      if (!statuses[i].ok()) next = count;
-      context.ReportProgress("fitting members", static_cast<double>(++done) / count);
-    }
-  });
-  for (const absl::Status& status : statuses) RETURN_IF_ERROR(status);
-  return absl::OkStatus();
+  return ForEachFit(count, ThreadCount(), context, "fitting members", work);
 }
 
 void AddNotes(const FitResult& child, FitResult& result) {
@@ -220,15 +164,15 @@ absl::StatusOr<std::unique_ptr<Learner>> CreateEnsemble(EnsembleKind kind,
   if (kind.check != nullptr) {
     RETURN_IF_ERROR(WithContext(context, kind.check(parameters, children.size())));
   }
-  KeepPossible({kind.name, parameters.settings(), children}, catalog, kind.tasks);
+  kind.tasks = PossibleTasks({kind.name, parameters.settings(), children}, catalog);
   if (kind.tasks.empty()) {
     return Invalid(context, " and its children have no task in common; all must classify, or all ",
                    "must predict numbers");
   }
   Learners learners;
   for (Recipe& child : children) {
-    HandDown("scale", "auto", parameters.Text("scale"), child);
-    HandDown("degree", "1", parameters.Text("degree"), child);
+    HandDown("scale", "auto", parameters.Text("scale"), catalog, child);
+    HandDown("degree", "1", parameters.Text("degree"), catalog, child);
     ASSIGN_OR_RETURN(learners.emplace_back(), catalog.Create(child));
   }
   return std::make_unique<EnsembleLearner>(std::move(kind), parameters, std::move(children),

@@ -36,7 +36,7 @@ class EnsembleFit {
 
   // Fits children[child]. Each `variant` has a seed of its own.
   absl::StatusOr<FitResult> Fit(size_t child, const Lesson& lesson, size_t variant = 0) const;
-  // MemberOutputs, in parallel.
+  // The OutputNumbers of its predictions.
   absl::StatusOr<std::vector<double>> Outputs(const Model& member, const Table& rows,
                                               bool votes = false) const;
   // Runs work(i) for each i below `count`, in parallel, and reports the progress.

@@ -74,15 +74,12 @@ TEST(ColumnChoice, MisspeltNamesAndRolesAreErrors) {
 }
 
 TEST(InferTask, TwentyWholeNumbersAreLabelsAndMoreAreAmounts) {
-  std::vector<std::string> notes;
   std::vector<double> values(20);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i);
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "logistic");
-  EXPECT_EQ(Must(ChooseLearner({"", {{"task", "regression"}}}, WithTarget(values), notes)).learner,
-            "linear");
+  EXPECT_EQ(Must(InferTask(WithTarget(values), Extent::kWhole)), &ClassificationTask());
   values.push_back(20);
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget(values), notes)).learner, "linear");
-  EXPECT_EQ(Must(ChooseLearner({}, WithTarget({0, 0.5}), notes)).learner, "linear");
+  EXPECT_EQ(Must(InferTask(WithTarget(values), Extent::kWhole)), &RegressionTask());
+  EXPECT_EQ(Must(InferTask(WithTarget({0, 0.5}), Extent::kWhole)), &RegressionTask());
 }
 
 TEST(InferTask, APrefixThatCannotTellIsRefused) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/model/catalog.h"
+
+namespace learnd {
+
+CatalogEntry AutoEntry();
+CatalogEntry TuneEntry();
+
+}  // namespace learnd
