@@ -66,6 +66,15 @@ void SummariseNumbers(const Column& column, ColumnSummary& summary) {
                         {"max", high},
                         {"mean", mean},
                         {"deviation", std::sqrt(squares / std::max(count - 1, 1.0))}};
+  if (summary.distinct <= kMostValuesListed) {
+    std::map<double, size_t> by_value;
+    for (const double value : values) ++by_value[value];
+    for (const auto& [value, rows] : by_value) {
+      summary.distribution["values"].push_back(value);
+      summary.distribution["counts"].push_back(rows);
+    }
+    return;
+  }
   std::vector<double> edges;
   for (size_t i = 0; i <= counts.size(); ++i)
     edges.push_back(std::lerp(low, high, static_cast<double>(i) / counts.size()));
@@ -80,6 +89,7 @@ void SummariseStrings(const Column& column, ColumnSummary& summary) {
   for (const auto& [text, count] : counts) ranked.emplace_back(-count, text);
   const size_t listed = std::min(ranked.size(), kMostValuesListed);
   std::ranges::partial_sort(ranked, ranked.begin() + listed);
+  if (ranked.size() > listed && ranked[0].first == -1) return;  // None is commoner than another.
   for (const auto& [negated, text] : std::span(ranked).first(listed)) {
     summary.distribution["values"].push_back(std::string(text.substr(0, kMostBytesOfValue)));
     summary.distribution["counts"].push_back(-negated);

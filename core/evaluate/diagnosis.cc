@@ -36,7 +36,8 @@ absl::StatusOr<Json> ValidationCurve(const Study& study, const Recipe& recipe,
   if (!vary.empty() && space.dimensions() != 1)
     return Invalid("a validation curve varies one parameter");
   Json curve = Json::array();
-  if (space.dimensions() == 0) return curve;
+  // No one parameter speaks for a blend.
+  if (space.dimensions() == 0 || (vary.empty() && recipe.learner == "voting")) return curve;
   const std::vector<std::string> values = space.Values(0, kValuesOnCurve);
   std::vector<Recipe> recipes(values.size(), recipe);
   for (size_t i = 0; i < values.size(); ++i) space.Set(0, values[i], recipes[i]);

@@ -197,6 +197,10 @@ absl::StatusOr<Json> Explain(const Question& question) {
   } else {
     ASSIGN_OR_RETURN(const Study study, question.OpenStudy());
     findings["metric"] = study.metric;
+    if (question.model_saw_data) {
+      question.notes.emplace_back(
+          "The model was trained on these rows, so what it has memorised counts as important.");
+    }
     ASSIGN_OR_RETURN(findings["importance"], PermutationImportance(study, model, study.rows));
     for (const Json& record : findings["importance"]) apart.push_back(record["column"]);
   }

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "core/math/cancellable.h"
 #include "core/math/matrix.h"
-#include "core/math/parallel.h"
 
 namespace learnd {
 
@@ -18,21 +18,22 @@ absl::StatusOr<std::vector<Spread>> MeasureSpreads(size_t rows, size_t stride, R
     return {first, first + stride, first + 2 * stride, first + 3 * stride, first + 4 * stride};
   };
   const size_t block_rows = BlockRows(stride);
-  ParallelFor(shards.count, [&](size_t shard) {
+  const auto measure = [&](size_t shard) -> absl::Status {
     const kernels::Moments moments = moments_of(shard);
     std::fill_n(moments.min, stride, kInfinity);
     std::fill_n(moments.max, stride, -kInfinity);
     Scratch scratch;
     for (size_t begin = shards.begin(shard); begin < shards.end(shard); begin += block_rows) {
-      if (!context.CheckCancelled().ok()) return;
+      RETURN_IF_ERROR(context.CheckCancelled());
       const size_t count = std::min(block_rows, shards.end(shard) - begin);
       double* block = scratch.Get(count * stride);
       read(begin, begin + count, block);
       kernels::AddMoments(block, count, stride, weights.empty() ? nullptr : &weights[begin],
                           moments);
     }
-  });
-  RETURN_IF_ERROR(context.CheckCancelled());
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(TryInParallel(shards.count, context, measure));
 
   const double total_weight =
       weights.empty() ? static_cast<double>(rows) : std::reduce(weights.begin(), weights.end());

@@ -11,6 +11,8 @@ namespace {
 
 // Of each kind: heads, versions that have had rows, and splits.
 constexpr size_t kMostWithSeries = 200;
+// So that the versions of one name cannot crowd out other models.
+constexpr size_t kMostVersionsOfAName = 10;
 
 // Adds series that share some labels.
 struct Series {
@@ -111,6 +113,7 @@ std::vector<Gauge> ReadGauges(App& app) {
   std::vector<std::shared_ptr<ServedModel>> loaded = app.models().Loaded();
   // Of one name's versions, the latest come first.
   std::ranges::reverse(loaded);
+  std::map<std::string, size_t> versions_by_name;
   std::ranges::stable_sort(loaded, {}, &ServedModel::name);
   size_t bytes = 0;
   size_t heads = 0;
@@ -127,7 +130,12 @@ std::vector<Gauge> ReadGauges(App& app) {
     served->Read([&](const Model& model, const ModelState&) { bytes += model.MemoryBytes(); });
     auto* live = dynamic_cast<LiveModel*>(served.get());
     if (live == nullptr) {
-      if (versions < kMostWithSeries && AddMonitorGauges(*served, named)) ++versions;
+      size_t& own = versions_by_name[served->name()];
+      if (versions < kMostWithSeries && own < kMostVersionsOfAName &&
+          AddMonitorGauges(*served, named)) {
+        ++versions;
+        ++own;
+      }
       continue;
     }
     quarantined += live->Health().ok() ? 0 : 1;

@@ -103,7 +103,8 @@ def table(scratch: Path, rows: int) -> Iterator[Result]:
             linear_model.LogisticRegression().fit(read[FEATURES], read["y"])
 
         ours, theirs = in_turns(
-            lambda: server.learnctl("train", "m", csv, "--target", "y", "--learner", "logistic"), read_and_fit
+            lambda: server.learnctl("train", "m", csv, "--target", "y", "--learner", "logistic"),
+            read_and_fit,
         )
     peer_name = "pandas and scikit-learn"
     yield Result(f"Logistic from a CSV file, {rows:,} × 30", ours, peer_name, theirs, "s", 2)

@@ -220,7 +220,7 @@ bool TakesWeights(const Subject& subject) {
 std::vector<Check> FittingChecks() {
   return {{"DeclaresItself", DeclaresItself},
           {"RefusesBadParameters", RefusesBadParameters},
-          {"SurvivesOddData", SurvivesOddData, nullptr, true},
+          {"SurvivesOddData", SurvivesOddData, Predicts, true},
           {"BeatsTheBaseline", BeatsTheBaseline, HasBaseline},
           {"LearnsNothingFromShuffledOutcomes", LearnsNothingFromShuffledOutcomes, HasOutcome},
           {"IgnoresRowsOfNoWeight", IgnoresRowsOfNoWeight, TakesWeights},

@@ -197,7 +197,9 @@ absl::Status SamplesRepeatablyOrRefuses(const Subject& subject) {
                  "its samples are too few, or do not follow the seed");
 }
 
-bool HasCategories(const Subject& subject) { return CategoryFeatures(subject.Training(1)) > 0; }
+bool HasCategories(const Subject& subject) {
+  return Predicts(subject) && CategoryFeatures(subject.Training(1)) > 0;
+}
 bool Classifies(const Subject& subject) { return subject.problem.task == &ClassificationTask(); }
 
 }  // namespace
@@ -206,7 +208,7 @@ std::vector<Check> ServingChecks() {
   return {{"ScoresARowTheSameInAnyBatch", ScoresARowTheSameInAnyBatch, nullptr, true},
           {"BindsColumnsByName", BindsColumnsByName},
           {"NamesAnAbsentOrMistypedColumn", NamesAnAbsentOrMistypedColumn},
-          {"AcceptsEmptyCells", AcceptsEmptyCells},
+          {"AcceptsEmptyCells", AcceptsEmptyCells, Predicts},
           {"ScoresAndCountsUnseenCategories", ScoresAndCountsUnseenCategories, HasCategories},
           {"KeepsLabelsWithTheirProbabilities", KeepsLabelsWithTheirProbabilities, Classifies},
           {"SamplesRepeatablyOrRefuses", SamplesRepeatablyOrRefuses},

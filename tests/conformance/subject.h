@@ -55,6 +55,8 @@ inline absl::Status Require(bool condition, absl::string_view failure) {
 }
 // Whether `status` tells a user that the request was at fault.
 bool IsRefusal(const absl::Status& status);
+// False for a step that only hands on cells, odd ones included.
+inline bool Predicts(const Subject& subject) { return subject.problem.task->name != "transform"; }
 absl::StatusOr<Table> Predict(const TrainedModel& trained, const Table& rows);
 absl::StatusOr<Table> PredictForScoring(const TrainedModel& trained, const Table& rows);
 

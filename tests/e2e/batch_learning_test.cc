@@ -78,7 +78,9 @@ TEST_F(BatchLearning, AdultReachesItsAucOnceItsMisspeltLabelsAreMended) {
 TEST_F(BatchLearning, RawTablesTrainWithOnlyATarget) {
   REQUIRE_REAL_DATA();
   EXPECT_GE(HeldOut("tabular/titanic.csv", "Survived").at("auc"), 0.8);
-  EXPECT_FALSE(Ask({"describe", "m"}).at("coefficients").contains("PassengerId"));
+  EXPECT_THAT(
+      Ask({"model", "show", "m"}).at("inputs").dump(),
+      testing::AllOf(testing::HasSubstr("Fare"), testing::Not(testing::HasSubstr("PassengerId"))));
   EXPECT_GE(HeldOut("tabular/wdbc.csv", "diagnosis").at("accuracy"), 0.95);
   EXPECT_GE(HeldOut("tabular/credit_g.csv", "class").at("auc"), 0.7);
   EXPECT_GE(HeldOut("tabular/digits.csv", "digit").at("accuracy"), 0.95);

@@ -106,7 +106,7 @@ TEST_F(Grpc, NamedValuesTrainAndPredictWithLabelsBesideProbabilities) {
   const v1::Job job = Must(
       TrainJob(R"({"model": "m", "columns": {"roles": {"target": "y"}}, "data": {"table": {"rows": [
       {"x": 1, "y": 10}, {"x": 9, "y": 2}, {"x": 2, "y": 10}, {"x": 8, "y": 2}]}}})"));
-  EXPECT_EQ(job.learner(), "logistic");
+  EXPECT_EQ(job.learner(), "auto");
   const v1::PredictResponse reply =
       Must(Predict(R"({"model": "m", "table": {"rows": [{"x": 9, "z": "unused"}]}})"));
   EXPECT_EQ(reply.state().version(), 1);

@@ -14,7 +14,8 @@ class LearnctlCommands : public LearnctlTest {
  protected:
   // Training that would go on for hours.
   Words EndlessTraining() const {
-    Words words = {"train", "slow", WriteRows("slow.csv", 5000), "--target", "y"};
+    Words words = {"train",     "slow",    WriteRows("slow.csv", 5000), "--target", "y",
+                   "--learner", "logistic"};
     for (const char* setting : {"solver=gd", "learning_rate=1e-9", "max_iterations=1000000000"}) {
       words.insert(words.end(), {"--set", setting});
     }
@@ -66,7 +67,7 @@ TEST_F(LearnctlCommands, TrainsEvaluatesAndPredictsInInputOrder) {
   constexpr size_t kRows = 40000;
   const std::string data = WriteRows("a.csv", kRows);
   EXPECT_THAT(Succeed({"train", "m", data, "--target", "y"}).out,
-              HasSubstr("m@1: classification by logistic on 40,000 rows"));
+              HasSubstr("m@1: classification by auto on 40,000 rows"));
   const nlohmann::json evaluation = Ask({"evaluate", "m", data});
   EXPECT_EQ(evaluation["rows"], kRows);
   EXPECT_GT(evaluation["metrics"]["accuracy"], 0.9);

@@ -121,9 +121,9 @@ TEST_F(Operations, TenThousandVersionsProducersAndUnknownNamesAddNoMetricSeries)
     Must(stream->Send(row, ""));
     Must(stream->Finish());
   };
-  use(0);
+  InParallel(0, 100, use);
   const auto series = std::ranges::count(Http("/metrics"), '\n');
-  InParallel(1, 10'000, use);
+  InParallel(100, 10'000, use);
   EXPECT_EQ(Must(client.Predict("m", row)).state.version, 10'000);
   EXPECT_EQ(std::ranges::count(Http("/metrics"), '\n'), series);
 }

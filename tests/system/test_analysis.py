@@ -83,17 +83,16 @@ def test_metrics_are_scikit_learns_with_ties_and_weights(tools, classes):
             "recall": metrics.recall_score(truth, said.prediction, **mean),
             "f1": metrics.f1_score(truth, said.prediction, **mean),
             "log_loss": metrics.log_loss(truth, p, **w),
-            "auc": metrics.roc_auc_score(
-                truth, p[:, 1] if classes == 2 else p, multi_class="ovr", **w
-            ),
         }
+        if classes == 2:
+            expected["auc"] = metrics.roc_auc_score(truth, p[:, 1], **w)
     else:
         expected = {
             "rmse": metrics.root_mean_squared_error(truth, said.prediction, **w),
             "mae": metrics.mean_absolute_error(truth, said.prediction, **w),
             "r2": metrics.r2_score(truth, said.prediction, **w),
         }
-    found = tools.ask("evaluate", "m", tools.write(test))["metrics"]
+    found = tools.ask("evaluate", "m", tools.write(test), "--role", "weight=w")["metrics"]
     assert found == pytest.approx(expected, abs=1e-9, rel=0)
 
 

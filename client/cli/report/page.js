@@ -23,7 +23,7 @@ function show(value) {
   return String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
 }
 
-const clip = (text) => (text.length > 24 ? text.slice(0, 23) + "…" : text);
+const clip = (text) => (text.length > 18 ? text.slice(0, 17) + "…" : text);
 
 function section(title, explanation) {
   add(main, "h2", title);
@@ -155,7 +155,7 @@ function profile({ rows, column_count: count, flags, columns, distributions, cor
   records(columns);
   const charts = grid(240);
   for (const { name, edges, values, counts } of distributions.slice(0, MOST_DISTRIBUTIONS)) {
-    const labels = values ?? counts.map((_, i) => show(edges[i]));
+    const labels = values?.map(show) ?? counts.map((_, i) => show(edges[i]));
     bars(charts, name, 170, labels, counts, values ? "y" : "x");
   }
   if (correlations.length) section("Strongest correlations");

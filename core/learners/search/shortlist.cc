@@ -12,8 +12,9 @@ std::vector<Settings> Settled(const std::string& learner, const DataShape& shape
     return {{"l2", Short(rows_worth / shape.rows)}};
   };
   if (learner == "linear") {
-    const bool determined = !shape.sparse && shape.rows > 10 * shape.width;
-    return {determined ? Settings() : penalty(0.3), penalty(5), penalty(100)};
+    if (shape.sparse || shape.rows < 2 * shape.width)
+      return {penalty(0.3), penalty(5), penalty(100)};
+    return {{}, penalty(1), penalty(10), penalty(100)};
   }
   if (learner == "logistic") {
     if (shape.rows * shape.width * shape.labels > 1e8) return {{}};

@@ -126,6 +126,9 @@ absl::Status Features::AddEntries(const Table& table, const Schema& inputs, uint
   std::vector<uint32_t> kept(counts.size());
   std::iota(kept.begin(), kept.end(), 0);
   SortByCount(kept, counts);
+  // What one row alone has can only be memorised, and most words are such.
+  constexpr size_t kAlwaysKept = 100;
+  while (kept.size() > kAlwaysKept && counts[kept.back()] < 2) kept.pop_back();
   if (kept.size() > most) {
     notes.push_back(absl::StrCat("Used the commonest ", most, " of the ", kept.size(),
                                  " words or indices of ", Quoted(inputs[input].name),
