@@ -156,6 +156,9 @@ void Column::CopyNumbers(size_t begin, size_t end, T* out, size_t stride) const 
           for (size_t row = 0; row < end - begin; ++row) out[row * stride] = in[row];
         } else if (selection_.empty() && width_ == stride) {
           std::copy_n(values.data() + (first_ + begin) * width_, (end - begin) * width_, out);
+        } else if (width_ == 1) {
+          const uint32_t* rows = selection_.data() + first_ + begin;
+          for (size_t row = 0; row < end - begin; ++row) out[row * stride] = values[rows[row]];
         } else {
           for (size_t row = begin; row < end; ++row, out += stride) {
             std::copy_n(values.data() + Stored(row) * width_, width_, out);

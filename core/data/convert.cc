@@ -58,13 +58,21 @@ absl::StatusOr<Column> ToNumbers(const Column& column, const std::string& name) 
 template <class T>
 Column NumbersToCategories(const Buffer<T>& values) {
   absl::flat_hash_map<T, int32_t> known;
+  std::array<int32_t, 128> small;  // The usual labels need no hashing.
+  small.fill(kMissingCode);
   std::vector<std::string> dictionary;
   std::vector<int32_t> codes(values.size(), kMissingCode);
   for (size_t row = 0; row < values.size(); ++row) {
     if (std::isnan(values[row])) continue;
-    const auto [entry, added] = known.try_emplace(values[row], dictionary.size());
-    if (added) dictionary.push_back(Shortest(values[row]));
-    codes[row] = entry->second;
+    const bool is_small = values[row] >= 0 && values[row] < 128 &&
+                          values[row] == static_cast<T>(static_cast<int>(values[row]));
+    int32_t& code = is_small ? small[static_cast<int>(values[row])]
+                             : known.try_emplace(values[row], kMissingCode).first->second;
+    if (code == kMissingCode) {
+      code = static_cast<int32_t>(dictionary.size());
+      dictionary.push_back(Shortest(values[row]));
+    }
+    codes[row] = code;
   }
   return Column::Categories(std::move(codes), std::move(dictionary));
 }

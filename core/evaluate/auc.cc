@@ -1,6 +1,7 @@
 #include "core/evaluate/auc.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace learnd {
 namespace {
@@ -24,10 +25,33 @@ class RankSum {
   double positives_ = 0;
 };
 
+// Deals the rows into narrow bands of score first, which leaves little to compare.
+template <class Row>
+void SortByScore(std::vector<Row>& rows) {
+  if (rows.empty()) return;
+  const auto [lowest, highest] = std::ranges::minmax(rows, {}, &Row::score);
+  const size_t bands = 1 + rows.size() / 4;
+  const double low = lowest.score;
+  const double scale = static_cast<double>(bands - 1) / (highest.score - low);
+  const auto band = [&](const Row& row) {
+    const double place = (row.score - low) * scale;
+    return place > 0 && place < bands ? static_cast<size_t>(place) : 0;
+  };
+  std::vector<size_t> ends(bands + 1);
+  for (const Row& row : rows) ++ends[band(row) + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<Row> dealt(rows.size());
+  for (const Row& row : rows) dealt[ends[band(row)]++] = row;
+  for (size_t i = 0, begin = 0; i < bands; begin = ends[i++]) {
+    std::ranges::sort(dealt.begin() + begin, dealt.begin() + ends[i], {}, &Row::score);
+  }
+  rows = std::move(dealt);
+}
+
 }  // namespace
 
 std::optional<double> ExactAuc::Result() {
-  std::ranges::sort(rows_, {}, &Row::score);
+  SortByScore(rows_);
   RankSum sum;
   std::array<double, 2> tied{};
   for (size_t i = 0; i < rows_.size(); ++i) {

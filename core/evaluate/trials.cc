@@ -31,10 +31,22 @@ class TrialContext final : public InnerContext {
   const size_t trial_;
 };
 
+// A fit reads its numbers many times, and does so fastest when they lie in order.
+Table Gathered(const Table& table) {
+  std::vector<NamedColumn> columns(table.columns().begin(), table.columns().end());
+  for (auto& [name, column] : columns) {
+    if (column.type() == ColumnType::kNumber) column = Column::Numbers(column.numbers());
+    if (column.type() == ColumnType::kVector) {
+      column = Column::Vectors(column.numbers(), column.width(), column.element_names());
+    }
+  }
+  return Table(std::move(columns));
+}
+
 // Repeats become weights, or a learner that holds out rows of its own would test on copies.
 absl::StatusOr<Dataset> SelectRows(Dataset data, const RowSet& rows) {
   if (std::ranges::adjacent_find(rows) == rows.end()) {
-    if (rows.size() < data.table.rows()) data.table = data.table.Select(rows);
+    if (rows.size() < data.table.rows()) data.table = Gathered(data.table.Select(rows));
     return data;
   }
   ASSIGN_OR_RETURN(const std::vector<double> given, RowWeights(data));
@@ -49,7 +61,7 @@ absl::StatusOr<Dataset> SelectRows(Dataset data, const RowSet& rows) {
   }
   std::string& name = data.use.roles[kWeightRole];
   while (given.empty() && (name.empty() || data.table.Find(name) != nullptr)) name += "#";
-  data.table = WithNamedColumn(data.table.Select(std::move(distinct)), name,
+  data.table = WithNamedColumn(Gathered(data.table.Select(std::move(distinct))), name,
                                Column::Numbers(Buffer<double>(std::move(weights))));
   return data;
 }
@@ -152,7 +164,7 @@ size_t EstimateTrialMemory(const Dataset& data, size_t fit_bytes) {
   const bool classifies = target != nullptr && InferTask(data, Extent::kWhole).value_or(nullptr) ==
                                                    &ClassificationTask();
   const size_t numbers = 4 + (classifies ? CountLabels(data, Parameters()) : 1);
-  return TrialsAtOnce(data) * fit_bytes +
+  return TrialsAtOnce(data) * (data.table.MemoryBytes() + fit_bytes) +
          kCopiesOfOutputs * data.table.rows() * numbers * sizeof(double);
 }
 
