@@ -11,7 +11,7 @@ file(GLOB data_sources CONFIGURE_DEPENDS data/*.cc)
 add_library(learnd_data STATIC ${data_sources})
 target_link_libraries(learnd_data
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map
-         absl::flat_hash_set FastFloat::fast_float)
+         absl::flat_hash_set absl::time FastFloat::fast_float)
 
 add_subdirectory(math/kernels)
 

@@ -22,6 +22,7 @@
 #include "core/learners/svm/svm.h"
 #include "core/learners/trees/learners.h"
 #include "core/model/chain.h"
+#include "core/model/dated.h"
 #include "core/model/pipeline.h"
 
 namespace learnd {
@@ -47,6 +48,7 @@ const Catalog& StandardCatalog() {
       TuneEntry(),
       SelectEntry(),
       ChainEntry(),
+      DatedEntry(),
       SpamEntry(),
       KMeansEntry(),
       GaussianMixtureEntry(),

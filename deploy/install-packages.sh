@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages of the named groups that are missing.
-# Usage: deploy/install-packages.sh build|test|system|package|lint|bench...
+# Usage: deploy/install-packages.sh build|test|system|package|lint|fuzz|bench...
 set -euo pipefail
 
 declare -A groups=(
@@ -15,6 +15,7 @@ declare -A groups=(
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-19 clang-tidy-22 shellcheck"
+  [fuzz]="clang-22 libclang-rt-22-dev xz-utils"
   [bench]="dataset-fashion-mnist time bogofilter-bdb wrk liblinear-tools"
 )
 

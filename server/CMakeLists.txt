@@ -18,11 +18,15 @@ set_source_files_properties(runtime/version.cc
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")
 precompile(learnd_server filesystem future thread)
 
+# The protocols' own parsers, apart from their sockets, so that tests can link them.
+add_library(learnd_formats STATIC rpc/inference_json.cc rpc/spamd_protocol.cc rpc/tensors.cc)
+target_link_libraries(learnd_formats PUBLIC learnd_server learnd_inference simdjson::simdjson ZLIB::ZLIB)
+
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
+list(FILTER rpc_sources EXCLUDE REGEX "/(inference_json|spamd_protocol|tensors).cc$")
 add_executable(learnd main.cc flags.cc security.cc ${rpc_sources})
 target_link_libraries(learnd
-  PRIVATE learnd_server learnd_codec learnd_inference learnd_reflection PkgConfig::grpc
-          simdjson::simdjson CLI11::CLI11 ZLIB::ZLIB
+  PRIVATE learnd_formats learnd_codec learnd_reflection PkgConfig::grpc CLI11::CLI11
           # Only reflection uses these descriptors, by name, so the linker would drop them.
           "$<LINK_LIBRARY:WHOLE_ARCHIVE,learnd_service_descriptor,learnd_health>")
 precompile(learnd filesystem thread grpcpp/server_context.h grpcpp/support/server_callback.h

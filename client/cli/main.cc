@@ -11,6 +11,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "client/files/input.h"
+#include "client/files/written_dates.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -197,6 +198,11 @@ class CommandLine {
     Each(command, "--delimiter", "CHAR", "Separates cells", SetMark(read.delimiter, ",;|: \t^~"));
     Each(command, "--decimal", "CHAR", "The decimal mark: . or ,",
          SetMark(read.decimal_mark, ".,"));
+    Each(command, "--dates", "ORDER", "Of day, month and year: dmy, mdy or ymd",
+         [&read](const std::string& order) {
+           read.date_order = order;
+           return CheckDateOrder(order);
+         });
     command.add_flag_function(
         "--quotes,!--no-quotes", [&read](int64_t count) { read.quotes = count > 0; },
         "Whether quote marks enclose cells");

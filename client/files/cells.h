@@ -18,6 +18,7 @@ struct CellRules {
   // As in ReadOptions.
   std::vector<std::string> missing;
   std::vector<std::string> literal;
+  std::string date_order;
 };
 
 // Without the spaces, no-break spaces and NULs at its ends. The rest take trimmed cells.

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "client/files/written_dates.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -208,6 +209,11 @@ void GuessTypes(std::span<const Sample> samples, const CellRules& rules, ColumnP
     if (plan.type != ColumnType::kCategory && plan.type != ColumnType::kText) continue;
 
     plan.verbatim = AreTokens(sample) || (plan.is_target && AreInitials(sample));
+    if (!plan.is_target && (guessed || plan.type == ColumnType::kText)) {
+      Sample values = sample;
+      std::erase_if(values, [&](absl::string_view cell) { return IsMissingWord(cell, rules); });
+      plan.date_orders = PossibleDateOrders(values, rules.date_order);
+    }
     if (!guessed || plan.verbatim) continue;
     const Census census(sample, rules);
     if (!census.words.empty() && census.numbers.size() > census.words.size()) {

@@ -22,6 +22,8 @@ struct ColumnPlan {
   bool is_target = false;
   // Words such as "NA" and "TRUE" are values as they stand.
   bool verbatim = false;
+  // If not empty, the cells are dates to be rewritten, in one of these orders.
+  std::vector<std::string> date_orders;
 };
 using ColumnPlans = std::vector<ColumnPlan>;
 

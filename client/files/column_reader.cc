@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "client/files/written_dates.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -62,6 +63,7 @@ absl::Status ColumnReader::NotANumber(absl::string_view cell) const {
 absl::StatusOr<std::string> ColumnReader::ReadWord(absl::string_view cell) const {
   if (plan_.verbatim) return absl::c_linear_search(rules_.missing, cell) ? "" : ReadText(cell);
   if (IsMissingWord(cell, rules_)) return "";
+  if (!plan_.date_orders.empty()) return ToIsoDate(cell, plan_.date_orders);
   for (const absl::string_view truth : {"true", "false"}) {
     if (absl::EqualsIgnoreCase(cell, truth)) return std::string(truth);
   }

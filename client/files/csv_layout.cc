@@ -212,7 +212,9 @@ absl::Status CheckTypes(const std::string& file, const ColumnPlans& plans) {
 
 absl::StatusOr<TextLayout> InspectCsv(const Prefix& prefix, char usual_delimiter,
                                       const ReadOptions& options) {
-  TextLayout layout = {.rules = {.missing = options.missing, .literal = options.literal}};
+  TextLayout layout = {.rules = {.missing = options.missing,
+                                 .literal = options.literal,
+                                 .date_order = options.date_order}};
   // Lines above a header that the user points at may be anything.
   const size_t skipped_lines = std::max<size_t>(1, options.header_line.value_or(1)) - 1;
   Prefix table = prefix;

@@ -262,7 +262,9 @@ absl::StatusOr<TextLayout> InspectJsonLines(const Prefix& prefix, const ReadOpti
   for (const std::string& name : options.use.ignored) expect(name);
   samples.resize(keys.names.size());
 
-  TextLayout layout = {.rules = {.missing = options.missing, .literal = options.literal}};
+  TextLayout layout = {.rules = {.missing = options.missing,
+                                 .literal = options.literal,
+                                 .date_order = options.date_order}};
   std::vector<std::string> names;
   for (const std::string& key : keys.names) {
     ASSIGN_OR_RETURN(names.emplace_back(), ReadText(Trim(key)));

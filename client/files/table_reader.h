@@ -34,6 +34,7 @@ struct ReadOptions {
   std::string labels;    // IDX: the path of the labels.
   std::optional<char> delimiter;
   std::optional<char> decimal_mark;
+  std::string date_order;  // "dmy", "mdy" or "ymd".
   std::optional<bool> quotes;
   std::optional<size_t> header_line;  // From 1; 0 if there is no header.
   std::vector<std::string> missing;   // More spellings of a missing value.

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "core/data/convert.h"
+#include "core/data/dates.h"
 #include "core/evaluate/analysis.h"
 #include "core/evaluate/column_summary.h"
 #include "core/evaluate/tasks.h"
@@ -182,7 +183,10 @@ absl::StatusOr<Json> Profile(const Question& question) {
   std::vector<std::string> unused_notes;
   ASSIGN_OR_RETURN(const Signature signature,
                    ChooseColumns(data, any_roles, unused_notes, /*needs_inputs=*/false));
-  for (const Field& input : signature.inputs) kinds[input.name] = std::string(TypeName(input.type));
+  for (const Field& input : signature.inputs) {
+    const bool dated = input.type == ColumnType::kText && HasDates(*table.Find(input.name));
+    kinds[input.name] = std::string(dated ? "date" : TypeName(input.type));
+  }
 
   question.context.ReportProgress("profiling", 0);
   std::vector<ColumnSummary> summaries(table.columns().size());

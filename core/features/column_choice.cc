@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "core/data/convert.h"
+#include "core/data/dates.h"
 
 namespace learnd {
 namespace {
@@ -88,7 +89,7 @@ std::optional<ColumnType> Judge(const NamedColumn& named) {
       return JudgeNumbers(named.name, surveyed);
     case ColumnType::kCategory:
     case ColumnType::kText:
-      return JudgeStrings(named.name, surveyed);
+      return HasDates(surveyed) ? ColumnType::kText : JudgeStrings(named.name, surveyed);
     default:
       return surveyed.type();
   }
@@ -160,7 +161,8 @@ absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
       identifiers.push_back(named.name);
       continue;
     }
-    if (guessed && type == ColumnType::kText) texts.push_back(named.name);
+    if (guessed && type == ColumnType::kText && !HasDates(named.column))
+      texts.push_back(named.name);
     if (guessed && type == ColumnType::kCategory && named.column.type() == ColumnType::kNumber) {
       codes.push_back(named.name);
     }

@@ -1,5 +1,7 @@
 #include "core/model/catalog.h"
 
+#include "core/model/dated.h"
+
 namespace learnd {
 namespace {
 
@@ -93,7 +95,8 @@ absl::StatusOr<std::unique_ptr<Learner>> Catalog::Create(const Recipe& recipe) c
   const CatalogEntry& entry = **FindLearner(resolved.learner);
   const Parameters parameters = *Parameters::Resolve(entry.parameters, resolved.parameters);
   if (entry.combine != nullptr) return entry.combine(parameters, resolved.children, *this);
-  return entry.create(parameters, std::move(children));
+  ASSIGN_OR_RETURN(std::unique_ptr<Learner> learner, entry.create(parameters, std::move(children)));
+  return entry.has_children ? std::move(learner) : WithDates(std::move(learner));
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Catalog::LoadModel(const StateReader& state) const {

@@ -94,6 +94,23 @@ grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
   return {&slice, 1};
 }
 
+absl::Status OverloadedError() {
+  return absl::ResourceExhaustedError("the server is overloaded and did nothing; try again soon");
+}
+
+void PostOrShed(const CallEnvironment& call, const grpc::ByteBuffer& request,
+                grpc::ServerUnaryReactor& reactor, std::function<void()> answer) {
+  // Small requests are bounded by their number, and so get by while large ones are refused.
+  const size_t bytes = request.Length() > kLargestInlineRequest ? request.Length() : 0;
+  if (call.pool.TryPost(std::move(answer), bytes)) return;
+  reactor.Finish(EndCall(call.metrics, OverloadedError()));
+}
+
+bool OpenStreams::full() {
+  const std::lock_guard lock(mutex_);
+  return calls_.size() >= kMost;
+}
+
 void OpenStreams::Add(PipelinedCall* call) {
   const std::lock_guard lock(mutex_);
   calls_.insert(call);

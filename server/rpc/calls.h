@@ -59,6 +59,11 @@ struct CallEnvironment {
   }
 };
 
+// Has `answer` run on the pool, or else ends the unary call with OverloadedError.
+void PostOrShed(const CallEnvironment& call, const grpc::ByteBuffer& request,
+                grpc::ServerUnaryReactor& reactor, std::function<void()> answer);
+absl::Status OverloadedError();
+
 // A unary call that `answer` handles on the pool.
 template <class Request, class Response>
 grpc::ServerUnaryReactor* AnswerOnPool(
@@ -66,22 +71,26 @@ grpc::ServerUnaryReactor* AnswerOnPool(
     const grpc::ByteBuffer& request, grpc::ByteBuffer& reply,
     std::function<absl::Status(const Request&, Response&)> answer) {
   grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  call.pool.Post([call, reactor, bytes = request, &reply, answer = std::move(answer),
-                  stopwatch = Stopwatch()]() mutable {
-    Request in;
-    Response out;
-    absl::Status status = call.Read(bytes, in);
-    if (status.ok()) status = answer(in, out);
-    if (status.ok()) reply = Serialize(out);
-    call.metrics.Answered(stopwatch.Seconds());
-    reactor->Finish(EndCall(call.metrics, status));
-  });
+  PostOrShed(call, request, *reactor,
+             [call, reactor, bytes = request, &reply, answer = std::move(answer),
+              stopwatch = Stopwatch()]() mutable {
+               Request in;
+               Response out;
+               absl::Status status = call.Read(bytes, in);
+               if (status.ok()) status = answer(in, out);
+               if (status.ok()) reply = Serialize(out);
+               call.metrics.Answered(stopwatch.Seconds());
+               reactor->Finish(EndCall(call.metrics, status));
+             });
   return reactor;
 }
 
 // The two-way streams that are open, so that a stopping server can ask them to end. Thread-safe.
 class OpenStreams {
  public:
+  static constexpr size_t kMost = 10'000;
+
+  bool full();
   void Add(PipelinedCall* call);
   void Remove(PipelinedCall* call);
   // Also applies to streams that are added later.

@@ -41,10 +41,13 @@ void MethodTable::Register(const char* path, Need need, RpcMethod::RpcType type,
   CallMetrics& metrics = app_.telemetry().Call(std::strrchr(path, '/') + 1);
   AddMethod(new grpc::internal::RpcServiceMethod(path, type, nullptr));
   MarkMethodRawCallback(
-      count_++,
-      new GrpcHandler([this, need, &metrics, start](Context* context, auto*... rest) -> Reactor* {
+      count_++, new GrpcHandler([this, need, type, &metrics, start](Context* context,
+                                                                    auto*... rest) -> Reactor* {
         const absl::StatusOr<const Caller*> caller = Admit(*context, need);
         if (!caller.ok()) return new Refusal<Reactor>(EndCall(metrics, caller.status()));
+        if (type != RpcMethod::NORMAL_RPC && (pool_.overloaded() || streams_.full())) {
+          return new Refusal<Reactor>(EndCall(metrics, OverloadedError()));
+        }
         return start({app_, pool_, streams_, metrics, **caller}, *context, *rest...);
       }));
 }

@@ -34,7 +34,8 @@ class GrpcServer final : public RpcServer {
  public:
   GrpcServer(App& app, const Access& access, const TlsFiles& tls)
       : app_(app),
-        pool_(kMostRequestThreads),
+        // A request takes several times its size while it is answered.
+        pool_(kMostRequestThreads, app.options().resources.memory_bytes / 20),
         methods_(app, access, tls.enabled(), pool_, streams_) {
     AddLearndService(methods_);
     AddOpenInferenceService(methods_);

@@ -37,7 +37,7 @@ grpc::ServerUnaryReactor* StartUnaryPrediction(const CallEnvironment& call,
     return true;
   };
   if (request.Length() > kLargestInlineRequest || !answer(false)) {
-    call.pool.Post([answer] { answer(true); });
+    PostOrShed(call, request, *reactor, [answer] { answer(true); });
   }
   return reactor;
 }

@@ -15,6 +15,24 @@ void ThreadPool::Post(std::function<void()> task) {
   wake_.notify_one();
 }
 
+bool ThreadPool::TryPost(std::function<void()> task, size_t bytes) {
+  const size_t held = held_bytes_.fetch_add(bytes);
+  if ((bytes > 0 && held > 0 && held + bytes > max_bytes_) || overloaded()) {
+    held_bytes_ -= bytes;
+    return false;
+  }
+  Post([this, task = std::move(task), bytes] {
+    task();
+    held_bytes_ -= bytes;
+  });
+  return true;
+}
+
+bool ThreadPool::overloaded() {
+  const std::lock_guard lock(mutex_);
+  return tasks_.size() >= kMostWaiting;
+}
+
 void ThreadPool::Stop() {
   {
     const std::lock_guard lock(mutex_);

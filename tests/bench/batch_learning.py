@@ -129,8 +129,10 @@ def write_word_rows(scratch: Path) -> tuple[tuple[csr_matrix, np.ndarray], ...]:
     y = (random.random(rows) < 1 / (1 + np.exp(np.median(margins) - margins))).astype(int)
     split = rows * 9 // 10
     train = x[:split], y[:split]
-    datasets.dump_svmlight_file(*train, str(scratch / "train.libsvm"))
-    datasets.dump_svmlight_file(x[split:], y[split:], str(scratch / "test.libsvm"))
+    datasets.dump_svmlight_file(*train, str(scratch / "train.libsvm"), zero_based=False)
+    datasets.dump_svmlight_file(
+        x[split:], y[split:], str(scratch / "test.libsvm"), zero_based=False
+    )
     return train, (x[split:], y[split:])
 
 

@@ -45,7 +45,7 @@ def load(command: str, server: Server, *arguments: object) -> Any:
 
 def start_model(servers: list[Server], floats: Path) -> None:
     """Makes the live head "m", and has every server load it."""
-    load("stream", servers[0], floats, 1000, 0.01)
+    load("stream", servers[0], floats, 1000, 0.3)
     for server in servers:
         server.learnctl("model", "show", "m")
 

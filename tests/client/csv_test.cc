@@ -81,6 +81,30 @@ TEST(Csv, CodesKeepTheirText) {
       "zip: <08123> <10001> | id: <12345678901234567891> <12345678901234567892> | x: 0 0.5");
 }
 
+TEST(Csv, DatesAsPeopleWriteThemBecomeIso) {
+  for (const char* cells :
+       {"31/01/2024\n2/3/2024", "01/31/24\n03/02/24", "31.01.2024\n02.03.2024",
+        "2024/1/31\n2024/3/2", "31-Jan-24\n02-Mar-24", "\"January 31, 2024\"\n2 March 2024"}) {
+    EXPECT_EQ(Show(ReadContent(absl::StrCat("day\n", cells, "\n"))),
+              "day: <2024-01-31> <2024-03-02>");
+  }
+  EXPECT_EQ(Show(ReadContent("at,x\n1/31/2024 12:05 AM,1\nNA,2\n2/1/2024 1:05:09 pm,3\n")),
+            "at: <2024-01-31T00:05:00> _ <2024-02-01T13:05:09> | x: 1 2 3");
+  EXPECT_EQ(Show(ReadContent("release\n1.2.10\n1.3.11\n")), "release: <1.2.10> <1.3.11>");
+}
+
+TEST(Csv, DayAndMonthAreNeverGuessed) {
+  const std::string file = "day\n01/01/2024\n01/02/2024\n";
+  EXPECT_TRUE(IsInvalid(ReadContent(file), R"(line 3, column "day": "01/02/2024" could be)"));
+  EXPECT_TRUE(IsInvalid(ReadContent("day\n24/01/31\n24/02/01\n"), "--dates"));
+  EXPECT_EQ(Show(ReadContent(file, {.date_order = "dmy"})), "day: <2024-01-01> <2024-02-01>");
+  EXPECT_EQ(Show(ReadContent(file, {.date_order = "mdy"})), "day: <2024-01-01> <2024-01-02>");
+  EXPECT_EQ(Show(ReadContent(file, {.use = {.types = {{"day", ColumnType::kCategory}}}})),
+            "day: <01/01/2024> <01/02/2024>");
+  EXPECT_TRUE(IsInvalid(ReadContent("day\n31/01/2024\n01/31/2024\n30/01/2024\n"),
+                        "not a date in the order dmy"));
+}
+
 TEST(Csv, StrayWordAmongNumbersIsLocatedWhereverItIs) {
   for (const size_t before : {3, 999, 200000}) {
     const std::string file =

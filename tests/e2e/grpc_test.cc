@@ -29,6 +29,8 @@ Message FromJson(const std::string& json) {
 
 class Grpc : public ServedTest {
  protected:
+  explicit Grpc(std::vector<std::string> flags = {}) : ServedTest(std::move(flags)) {}
+
   absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) {
     grpc::ClientContext context;
     v1::PredictResponse reply;
@@ -274,6 +276,29 @@ TEST_F(Grpc, HealthAndReflectionAnswer) {
   EXPECT_THAT(
       Must(CallRaw(reflection, StringField(kFileContainingSymbol, "grpc.health.v1.Health"))),
       HasSubstr("HealthCheckRequest"));
+}
+
+class SmallServer : public Grpc {
+ protected:
+  SmallServer() : Grpc({"--memory", "200MB"}) {}
+};
+
+TEST_F(SmallServer, ShedsAFloodOfLargeCallsAnswersSmallOnesAndRecovers) {
+  Must(Train("slow", ExampleRows(1000), {"svm"}));
+  v1::PredictRequest large;
+  large.set_model("slow");
+  EncodeColumns(ExampleRows(150'000), *large.mutable_table());
+  std::atomic<bool> shed = false;
+  InParallel(0, 8, [&](int /*caller*/) {
+    while (!shed) {
+      if (const absl::Status status = Predict(large).status(); !status.ok()) {
+        EXPECT_TRUE(Fails(status, StatusCode::kResourceExhausted, "overloaded"));
+        shed = true;
+      }
+      EXPECT_EQ(Client().Predict("slow", ExampleRows(100)).status(), absl::OkStatus());
+    }
+  });
+  EXPECT_EQ(Predict(large).status(), absl::OkStatus());
 }
 
 }  // namespace

@@ -9,9 +9,10 @@ import pytest
 from programs import Server
 from tools import Tools
 
+OWN_SETTINGS = ("LEARND_BUILD", "LEARND_TEST_DATA", "LEARND_WRITE_SAMPLES")
 # The user's own settings must not reach the programs under test.
 for name in list(os.environ):
-    if name.startswith("LEARND_") and name not in ("LEARND_BUILD", "LEARND_TEST_DATA"):
+    if name.startswith("LEARND_") and name not in OWN_SETTINGS:
         del os.environ[name]
 
 

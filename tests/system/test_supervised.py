@@ -237,6 +237,31 @@ def test_a_diverging_network_says_why_and_stores_nothing(tools, solver):
     assert "learning_rate 50 is too large" in message
 
 
+@pytest.mark.parametrize(
+    ("command", "recipe"),
+    [
+        ("train", "linear"),
+        ("train", "boosted_trees"),
+        ("train", "auto"),
+        ("stream", "online_linear"),
+    ],
+)
+def test_dates_give_a_trend_weekdays_and_hours_however_they_are_written(tools, command, recipe):
+    when = pd.Series(pd.date_range("2023-01-01", periods=3000, freq="317min")).sample(
+        frac=1, random_state=0
+    )
+    y = (when - when.min()).dt.days / 100 + 5 * (when.dt.weekday > 4) + 3 * (when.dt.hour < 6)
+    frame = pd.DataFrame({"when": when, "y": y})
+    tools.train(frame[:2500], recipe, command=command)
+    written = frame.assign(when=when.dt.strftime("%m/%d/%Y %I:%M %p"))
+    tools.train(written[:2500], recipe, command=command, model="written")
+    predicted = tools.predict(frame[2500:])
+    assert metrics.r2_score(frame.y[2500:], predicted.prediction) > 0.98
+    assert predicted.equals(tools.predict(written[2500:], model="written"))
+    done = tools.server.learnctl("predict", "m", "-", input="when\nsoon\n", check=False)
+    assert '"soon" is not a date' in done.stderr
+
+
 def test_a_job_that_would_not_fit_is_refused_with_the_estimate(start_server, tmp_path):
     tools = Tools(start_server("--memory", "1GB"), tmp_path)
     frame, *_ = generated(20_000, 3, classes=2)

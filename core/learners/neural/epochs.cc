@@ -55,6 +55,15 @@ class Epochs {
     return Finish(std::move(best), best_epoch);
   }
 
+  // The best epoch ended at a high rate, which leaves noise in the weights. A few more at a rate
+  // that falls to 0 settle them.
+  absl::StatusOr<TrainedNetwork> Settle(size_t epochs_before) {
+    const size_t epochs = 1 + epochs_before / 3;
+    const auto rate = [&](double done) { return (1 - done / epochs) / 2; };
+    while (done_ < epochs) RETURN_IF_ERROR(RunOne(epochs, rate));
+    return Finish(trainer_.network(), epochs_before + epochs);
+  }
+
  private:
   absl::Status Diverged(double loss) const {
     return Invalid("the network diverged in epoch ", std::max<size_t>(done_, 1), ", when its loss ",
@@ -135,17 +144,20 @@ absl::StatusOr<TrainedNetwork> TrainNetwork(const Network& start, const Points& 
                                             const EpochOptions& options, FitContext& context) {
   const size_t rows = points.rows();
   size_t epochs = options.epochs;
+  std::vector<uint32_t> all(rows);
+  std::iota(all.begin(), all.end(), 0);
   if (options.early_stopping && rows >= kFewestToHoldOut) {
     const Folds folds(rows, {targets.classes, targets.classes == nullptr ? 0 : rows},
                       rows < kFewRows ? 5 : std::max<size_t>(10, rows / 10'000), options.step.seed);
     ASSIGN_OR_RETURN(TrainedNetwork best,
                      Epochs(start, points, targets, folds.Training(0), options, context)
                          .RunWhileGaining(folds.HeldOut(0)));
-    if (rows >= kFewRows) return best;
+    if (rows >= kFewRows) {
+      return Epochs(best.network, points, targets, std::move(all), options, context)
+          .Settle(best.epochs);
+    }
     epochs = best.epochs;
   }
-  std::vector<uint32_t> all(rows);
-  std::iota(all.begin(), all.end(), 0);
   return Epochs(start, points, targets, std::move(all), options, context).RunAll(epochs);
 }
 

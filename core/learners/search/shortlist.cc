@@ -1,6 +1,7 @@
 #include "core/learners/search/shortlist.h"
 
 #include "absl/strings/str_format.h"
+#include "core/data/dates.h"
 
 namespace learnd {
 namespace {
@@ -38,9 +39,14 @@ std::vector<Settings> Settled(const std::string& learner, const DataShape& shape
 
 DataShape DataShape::Of(const Dataset& data, const Schema& inputs, size_t labels) {
   constexpr size_t kLevelsOfACategory = 5;
+  constexpr size_t kFeaturesOfADate = 20;
   DataShape shape = {.rows = static_cast<double>(data.table.rows()),
                      .labels = static_cast<double>(labels)};
   for (const Field& input : inputs) {
+    if (input.type == ColumnType::kText && HasDates(*data.table.Find(input.name))) {
+      shape.width += kFeaturesOfADate;
+      continue;
+    }
     const bool sparse = input.type == ColumnType::kText || input.type == ColumnType::kSparse;
     shape.sparse |= sparse;
     if (!sparse)

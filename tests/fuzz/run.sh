@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Fuzzes parsers with libFuzzer, under the address and undefined-behaviour sanitizers.
+# Usage: tests/fuzz/run.sh [SECONDS FOR EACH] [PARSER]...
+# Inputs are kept in build/fuzz/inputs, and one that fails is written beside them.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+seconds=${1:-60}
+parsers=("${@:2}")
+((${#parsers[@]})) || parsers=(files wire state imports recipes mail spamd rest)
+deploy/install-packages.sh build fuzz
+cmake --preset fuzz >/dev/null
+cmake --build --preset fuzz --parallel "$(nproc)" --target fuzzer
+
+failed=0
+for parser in "${parsers[@]}"; do
+  inputs=build/fuzz/inputs/$parser
+  mkdir -p "$inputs"
+  if [[ $parser == state ]]; then
+    tar -xf tests/formats/1.tar.xz -C "$inputs" --strip-components 1 models
+    truncate --size -8 "$inputs"/*.model
+  fi
+  LEARND_PARSER=$parser build/fuzz/bin/fuzzer -max_total_time="$seconds" -timeout=10 -verbosity=0 \
+    -max_len=65536 -print_final_stats=1 -artifact_prefix="$inputs-" "$inputs" || failed=1
+done
+exit "$failed"
