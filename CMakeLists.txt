@@ -1,21 +1,35 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(learnd VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LEARND_TESTS "Build the tests and benchmarks" ON)
 set(LEARND_SANITIZERS "" CACHE STRING "Value of -fsanitize=, or empty")
 
-set(CMAKE_CXX_STANDARD 20)
+# Clang builds only the fuzzers.
+if(NOT LEARND_SANITIZERS MATCHES fuzzer
+   AND (NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16))
+  message(FATAL_ERROR "learnd needs GCC 16 or later; deploy/install-toolchain.sh installs it.")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-# Relative paths in the cache key let checkouts in different folders share compiled objects, and
-# a fixed language lets a container share them too.
+# The compiler's C++ library may be newer than the system's, so the programs say where it is.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
+  OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+file(REAL_PATH ${cxx_library} cxx_library)
+cmake_path(GET cxx_library PARENT_PATH CMAKE_BUILD_RPATH)
+
+# Relative paths in the cache key let checkouts in different folders share compiled objects. A
+# fixed language, and knowing the compiler by its version, let a container share them too.
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER
       env LANG=C.UTF-8 CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_COMPILERCHECK=string:${CMAKE_CXX_COMPILER_ID}-${CMAKE_CXX_COMPILER_VERSION}
       CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
@@ -27,6 +41,8 @@ function(precompile target)
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
 
+# Debian's Abseil includes <ciso646>, which has a #warning.
+add_compile_options(-Wno-cpp)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-math-errno)
 add_link_options(-fuse-ld=gold -Wl,--as-needed)
 if(LEARND_SANITIZERS)

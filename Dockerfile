@@ -1,8 +1,12 @@
 # See docs/deployment.md.
 ARG BASE=debian:bookworm-slim
+ARG MICROMAMBA=mambaorg/micromamba:2
+
+FROM ${MICROMAMBA} AS micromamba
 
 FROM ${BASE} AS build
-COPY deploy/install-packages.sh /usr/local/bin/
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+COPY deploy/install-packages.sh deploy/install-toolchain.sh /usr/local/bin/
 RUN install-packages.sh build package
 COPY . /src
 WORKDIR /src

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Installs the Debian 12 packages of the named groups that are missing.
+# Installs the Debian 12 packages of the named groups that are missing, and for `build` the toolchain.
 # Usage: deploy/install-packages.sh build|test|system|package|lint|fuzz|bench...
 set -euo pipefail
 
 declare -A groups=(
-  [build]="g++ cmake ninja-build ccache pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
+  [build]="libc6-dev binutils ca-certificates ninja-build ccache pkg-config libgrpc++-dev libprotobuf-dev protobuf-compiler
     protobuf-compiler-grpc grpc-proto libabsl-dev libeigen3-dev libtbb-dev prometheus-cpp-dev
     libspdlog-dev libsqlite3-dev libcpp-httplib-dev libcli11-dev nlohmann-json3-dev
     libfast-float-dev libsimdjson-dev libisal-dev libxxhash-dev libicu-dev libhwy-dev
@@ -14,7 +14,7 @@ declare -A groups=(
   [system]="buildah chromium debootstrap git graphviz iproute2 openssl systemd
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
-  [lint]="git python3 clang-format-19 clang-tidy-22 shellcheck"
+  [lint]="git python3 clang-format-22 clang-tidy-22 shellcheck"
   [fuzz]="clang-22 libclang-rt-22-dev xz-utils"
   [bench]="dataset-fashion-mnist time bogofilter-bdb wrk liblinear-tools"
 )
@@ -26,11 +26,12 @@ for group in "$@"; do
       missing+=("$package")
   done
 done
-((${#missing[@]})) || exit 0
-
-echo "Installing ${missing[*]}" >&2
-as_root=()
-((EUID == 0)) || as_root=(sudo)
-"${as_root[@]}" apt-get update -qq
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-  apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+if ((${#missing[@]})); then
+  echo "Installing ${missing[*]}" >&2
+  as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+[[ " $* " != *" build "* ]] || "$(dirname "$0")/install-toolchain.sh"

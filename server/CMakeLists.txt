@@ -12,7 +12,7 @@ file(GLOB server_sources CONFIGURE_DEPENDS
 add_library(learnd_server STATIC ${server_sources})
 target_link_libraries(learnd_server
   PUBLIC learnd_core Threads::Threads
-  PRIVATE learnd_codec SQLite::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
+  PRIVATE learnd_codec SQLite3::SQLite3 spdlog::spdlog PkgConfig::prometheus PkgConfig::httplib
           PkgConfig::libpq PkgConfig::xxhash OpenSSL::SSL)
 set_source_files_properties(runtime/version.cc
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS LEARND_VERSION="${PROJECT_VERSION}")

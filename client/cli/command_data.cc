@@ -104,7 +104,7 @@ absl::StatusOr<OpenedData> OpenData(const Client& client, const std::string& dat
   for (const std::string& name : std::exchange(opened.use.ignored, {}))
     opened.use.types.erase(name);
   const std::string target = opened.reader->default_target();
-  if (!options.model && !target.empty() && std::ranges::count(options.use.ignored, target) == 0) {
+  if (!options.model && !target.empty() && !std::ranges::contains(options.use.ignored, target)) {
     opened.use.roles.emplace(kTargetRole, target);
   }
   return opened;
@@ -134,7 +134,7 @@ ModelColumns InputsAndRolesOf(const ModelInfo& model,
     if (role == kTargetRole) columns.target = field.name;
     const bool needed =
         role == kTargetRole &&
-        (roles.contains(role) || std::ranges::count(model.signature.optional_roles, role) == 0);
+        (roles.contains(role) || !std::ranges::contains(model.signature.optional_roles, role));
     (needed ? columns.required : columns.optional).push_back(field);
   }
   return columns;
@@ -142,8 +142,8 @@ ModelColumns InputsAndRolesOf(const ModelInfo& model,
 
 void AddInputsOf(const ModelInfo& model, ModelColumns& columns) {
   for (const Field& input : model.signature.inputs) {
-    if (std::ranges::count(columns.required, input.name, &Field::name) == 0 &&
-        std::ranges::count(columns.optional, input.name, &Field::name) == 0) {
+    if (!std::ranges::contains(columns.required, input.name, &Field::name) &&
+        !std::ranges::contains(columns.optional, input.name, &Field::name)) {
       columns.optional.push_back(input);
     }
   }

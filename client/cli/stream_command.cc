@@ -114,7 +114,7 @@ absl::StatusOr<Table> Narrow(const Table& table, const Signature& signature) {
   Schema fields = signature.inputs;
   for (const auto& [role, field] : signature.roles) {
     const Column* column = table.Find(field.name);
-    if (column != nullptr && std::ranges::count(fields, field.name, &Field::name) == 0)
+    if (column != nullptr && !std::ranges::contains(fields, field.name, &Field::name))
       fields.push_back({field.name, column->type(), column->width()});
   }
   ASSIGN_OR_RETURN(const Table bound, Bind(table, fields));

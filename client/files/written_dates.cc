@@ -81,7 +81,7 @@ std::string ReadInOrder(absl::string_view cell, absl::string_view order) {
 }  // namespace
 
 absl::Status CheckDateOrder(absl::string_view order) {
-  if (std::ranges::count(kOrders, order) > 0) return absl::OkStatus();
+  if (std::ranges::contains(kOrders, order)) return absl::OkStatus();
   return Invalid(Quoted(order), " is not one of ", QuotedList(kOrders));
 }
 

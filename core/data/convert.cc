@@ -95,7 +95,7 @@ Column CategoriesToText(const Column& column) {
   for (size_t row = 0; row < rows.size(); ++row) {
     rows[row] = column.code(row) == kMissingCode ? missing_entry : column.code(row);
   }
-  if (std::ranges::count(rows, missing_entry) > 0) {
+  if (std::ranges::contains(rows, missing_entry)) {
     std::vector<std::string> with_missing(entries.begin(), entries.end());
     with_missing.emplace_back();
     entries = std::move(with_missing);

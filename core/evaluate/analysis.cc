@@ -59,7 +59,7 @@ absl::StatusOr<Study> Question::OpenStudy() const {
 void Question::AddNotes(std::span<const std::string> more) const {
   constexpr size_t kMostNotes = 20;
   for (const std::string& note : more) {
-    if (notes.size() < kMostNotes && std::ranges::count(notes, note) == 0) notes.push_back(note);
+    if (notes.size() < kMostNotes && !std::ranges::contains(notes, note)) notes.push_back(note);
   }
 }
 

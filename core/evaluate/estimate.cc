@@ -42,10 +42,10 @@ Json Report(const Metrics& whole, const Samples& samples, bool jackknife) {
     for (const double own : values) squares += (own - mean) * (own - mean);
     const double variance = squares / parts * (jackknife ? parts - 1 : 1 / (parts - 1));
     double margin = StudentCriticalValue(kCoverage, values.size() - 1) * std::sqrt(variance);
-    const bool share = std::ranges::count(kShares, name) > 0;
+    const bool share = std::ranges::contains(kShares, name);
     // No mistake in n rows still allows a rate of 3/n.
     if (share) margin = std::max(margin, 3.0 / whole.rows);
-    const bool positive = share || std::ranges::count(kErrors, name) > 0;
+    const bool positive = share || std::ranges::contains(kErrors, name);
     intervals[name] = {std::max(value - margin, positive ? 0 : -HUGE_VAL),
                        std::min(value + margin, share || name == "r2" ? 1 : HUGE_VAL)};
   }

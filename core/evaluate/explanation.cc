@@ -22,7 +22,7 @@ constexpr size_t kMostColumnsApart = 30;
 Table ColumnsInUse(const Dataset& data, const Model& model) {
   std::vector<NamedColumn> columns(data.table.columns().begin(), data.table.columns().end());
   std::erase_if(columns, [&](const NamedColumn& named) {
-    return std::ranges::count(model.signature().inputs, named.name, &Field::name) == 0 &&
+    return !std::ranges::contains(model.signature().inputs, named.name, &Field::name) &&
            std::ranges::none_of(data.use.roles,
                                 [&](const auto& role) { return role.second == named.name; });
   });

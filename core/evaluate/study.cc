@@ -26,7 +26,7 @@ absl::Status ReadTargets(Study& study) {
         study.labels.empty() ? read.values[i] : read.classes[i];
   }
   if (study.positive_label.empty() ||
-      (study.labels.size() == 2 && std::ranges::count(study.labels, study.positive_label) > 0)) {
+      (study.labels.size() == 2 && std::ranges::contains(study.labels, study.positive_label))) {
     return absl::OkStatus();
   }
   return Invalid("the positive label ", Quoted(study.positive_label),
@@ -143,7 +143,7 @@ absl::StatusOr<double> Study::Mean(std::span<const TrialResult> results,
 double Study::AsLoss(double value) const {
   constexpr std::array kErrors = {"log_loss", "rmse", "mae", "inertia"};
   const bool higher_is_better =
-      metric == task.main_metric ? task.higher_is_better : std::ranges::count(kErrors, metric) == 0;
+      metric == task.main_metric ? task.higher_is_better : !std::ranges::contains(kErrors, metric);
   return higher_is_better ? -value : value;
 }
 

@@ -111,7 +111,7 @@ absl::StatusOr<std::map<std::string, Field>> BindRoles(const Dataset& data, cons
   std::map<std::string, Field> fields;
   absl::flat_hash_set<absl::string_view> taken;
   for (const auto& [role, name] : data.use.roles) {
-    if (std::ranges::count(known, role) == 0) {
+    if (!std::ranges::contains(known, role)) {
       return Invalid(task.name, " has no role ", Quoted(role), "; its roles are ",
                      QuotedList(known));
     }
@@ -186,7 +186,7 @@ Dataset WithNamedRoles(Dataset data, const Task& task) {
     const auto takes_it = [&](const auto& other) { return other.second == role.name; };
     if (role.name != kTargetRole && role.name != kWeightRole &&
         data.table.Find(role.name) != nullptr && std::ranges::none_of(data.use.roles, takes_it) &&
-        std::ranges::count(data.use.ignored, role.name) == 0) {
+        !std::ranges::contains(data.use.ignored, role.name)) {
       data.use.roles.emplace(role.name, role.name);
     }
   }

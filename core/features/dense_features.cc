@@ -327,7 +327,7 @@ absl::StatusOr<DenseFeatures> DenseFeatures::Load(const StateReader& state, cons
   for (size_t i = 0; i < schema.size(); ++i) {
     if (schema[i].type == ColumnType::kNumber) {
       features.scalars_.emplace_back(i, Levels());
-    } else if (schema[i].type == ColumnType::kCategory && std::ranges::count(ordinals, i) > 0) {
+    } else if (schema[i].type == ColumnType::kCategory && std::ranges::contains(ordinals, i)) {
       ASSIGN_OR_RETURN(Levels levels, Levels::Load(state, absl::StrCat("levels", i)));
       if (levels.size() == 0) return state.Damaged("an ordinal column has no levels");
       features.scalars_.emplace_back(i, std::move(levels));

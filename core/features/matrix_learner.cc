@@ -203,7 +203,7 @@ class MatrixAdapter final : public Learner {
 
   size_t EstimateMemory(const Dataset& data) const override {
     const auto [bytes, features] = EncodedMatrix::EstimateFor(data.table, encoding_.degree);
-    const bool classifies = std::ranges::count(kind_.tasks, &ClassificationTask()) > 0;
+    const bool classifies = std::ranges::contains(kind_.tasks, &ClassificationTask());
     const size_t labels = classifies ? CountLabels(data, parameters_) : 0;
     const size_t rows = data.table.rows();
     const size_t points =
@@ -278,7 +278,7 @@ CatalogEntry DescribeMatrixKind(const MatrixKind& kind) {
                         .tasks = kind.tasks,
                         .parameters = kind.parameters};
   entry.parameters.push_back(TaskParameter(kind.tasks));
-  if (std::ranges::count(kind.tasks, &ClassificationTask()) > 0) {
+  if (std::ranges::contains(kind.tasks, &ClassificationTask())) {
     entry.parameters.push_back(LabelsParameter());
     entry.parameters.push_back(ClassWeightsParameter());
   }
@@ -302,7 +302,7 @@ absl::StatusOr<std::unique_ptr<Model>> LoadMatrixModel(const MatrixKind& kind,
   ASSIGN_OR_RETURN(const Levels distinct, Levels::Load(state, "labels"));
   const std::vector<std::string>& labels = distinct.names();
   const bool classifies = signature.task == &ClassificationTask();
-  if (std::ranges::count(kind.tasks, signature.task) == 0 || std::ranges::count(labels, "") > 0 ||
+  if (!std::ranges::contains(kind.tasks, signature.task) || std::ranges::contains(labels, "") ||
       (classifies ? labels.size() < 2 : !labels.empty())) {
     return state.Damaged("its labels do not suit its task");
   }

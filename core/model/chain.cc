@@ -16,7 +16,7 @@ using Stages = std::vector<std::shared_ptr<const Model>>;
 // Null if its task predicts nothing that is one number or label.
 const char* OutputOf(const Model& stage) {
   for (const char* name : {kPredictionColumn, kScoreColumn}) {
-    if (std::ranges::count(stage.signature().task->outputs, name) > 0) return name;
+    if (std::ranges::contains(stage.signature().task->outputs, name)) return name;
   }
   return nullptr;
 }
@@ -32,7 +32,7 @@ class ChainModel final : public Model {
         const size_t maker = std::ranges::find(columns, input.name) - columns.begin();
         if (maker < std::min(i, columns.size())) {
           signature_.roles[absl::StrCat("stage", maker + 1)] = input;
-        } else if (std::ranges::count(signature_.inputs, input.name, &Field::name) == 0) {
+        } else if (!std::ranges::contains(signature_.inputs, input.name, &Field::name)) {
           signature_.inputs.push_back(input);
         }
       }
@@ -116,7 +116,7 @@ absl::StatusOr<std::unique_ptr<Model>> MakeChain(Stages stages, std::vector<std:
     const auto role = signature.roles.find(absl::StrCat("stage", i + 1));
     if (std::ranges::count(chain->columns, name) > 1)
       return Invalid("two stages give the column ", Quoted(name));
-    if (std::ranges::count(signature.inputs, name, &Field::name) > 0) {
+    if (std::ranges::contains(signature.inputs, name, &Field::name)) {
       return Invalid("the column ", Quoted(name), " is read before stage ", i + 1, " gives it");
     }
     if (role == signature.roles.end() || role->second.name != name) {

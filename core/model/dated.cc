@@ -134,8 +134,8 @@ std::vector<std::string> DateColumns(const Dataset& data) {
     if (!HasDates(named.column)) continue;
     const auto declared = data.use.types.find(named.name);
     if ((declared == data.use.types.end() || declared->second == ColumnType::kText) &&
-        std::ranges::count(data.use.ignored, named.name) == 0 &&
-        std::ranges::count(std::views::values(data.use.roles), named.name) == 0) {
+        !std::ranges::contains(data.use.ignored, named.name) &&
+        !std::ranges::contains(std::views::values(data.use.roles), named.name)) {
       names.push_back(named.name);
     }
   }
@@ -182,7 +182,7 @@ class DatedLearner final : public Learner {
     ASSIGN_OR_RETURN(FitResult result, fit(shown));
     std::erase_if(dates, [&](const std::string& name) {
       return std::ranges::none_of(kSuffixes, [&](const char* end) {
-        return std::ranges::count(result.model->signature().inputs, name + end, &Field::name) > 0;
+        return std::ranges::contains(result.model->signature().inputs, name + end, &Field::name);
       });
     });
     if (!dates.empty()) {

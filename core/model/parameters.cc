@@ -35,7 +35,7 @@ std::optional<std::string> Canonical(const ParameterSpec& spec, const std::strin
       if (bool flag = false; absl::SimpleAtob(text, &flag)) return flag ? "true" : "false";
       return {};
     case Type::kChoice:
-      if (std::ranges::count(spec.choices, text) == 0) return {};
+      if (!std::ranges::contains(spec.choices, text)) return {};
       break;
     case Type::kText:
       break;

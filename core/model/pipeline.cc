@@ -20,7 +20,7 @@ absl::StatusOr<Table> Apply(const Model& step, const Table& rows, PredictContext
   const std::vector<std::string>& wanted = step.signature().task->outputs;
   std::vector<NamedColumn> outputs(all.columns().begin(), all.columns().end());
   std::erase_if(outputs, [&](const NamedColumn& named) {
-    return !wanted.empty() && std::ranges::count(wanted, named.name) == 0;
+    return !wanted.empty() && !std::ranges::contains(wanted, named.name);
   });
   return Table(std::move(outputs));
 }
@@ -119,8 +119,7 @@ class Pipeline final : public Learner {
         return Invalid("a step needs its sequences or baskets as lists");
       for (const Field& input : model.signature().inputs) {
         if (std::ranges::count(made, input.name) +
-                std::ranges::count(inputs, input.name, &Field::name) ==
-            0)
+            !std::ranges::contains(inputs, input.name, &Field::name))
           inputs.push_back(input);
       }
       if (!last) RETURN_IF_ERROR(Advance(model, context, data, made));
@@ -179,7 +178,7 @@ class Pipeline final : public Learner {
       made.push_back(named.name);
     }
     data.table = Beside(outputs, data.table, [&](const std::string& name) {
-      return has_role(name) || (keeps_inputs_ && std::ranges::count(data.use.ignored, name) == 0);
+      return has_role(name) || (keeps_inputs_ && !std::ranges::contains(data.use.ignored, name));
     });
     data.use.ignored.clear();
     std::erase_if(data.use.types,

@@ -3,22 +3,23 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(here ${CMAKE_CURRENT_LIST_DIR})
 
-# The kernels are private to the server, so they stay off the loader's path.
-set(kernels lib/learnd)
-set_target_properties(learnd PROPERTIES INSTALL_RPATH $ORIGIN/../${kernels})
+# The kernels, and the compiler's own C++ library, are private and stay off the loader's path.
+set(private lib/learnd)
+set_target_properties(learnd learnctl PROPERTIES INSTALL_RPATH $ORIGIN/../${private})
+install(FILES ${cxx_library} DESTINATION ${private} RENAME libstdc++.so.6 COMPONENT runtime)
 install(TARGETS learnd learnctl COMPONENT runtime)
-install(TARGETS learnd_kernels LIBRARY DESTINATION ${kernels} COMPONENT runtime)
+install(TARGETS learnd_kernels LIBRARY DESTINATION ${private} COMPONENT runtime)
 foreach(level v3 v4)
   if(TARGET learnd_kernels_${level})
     install(TARGETS learnd_kernels_${level}
-            LIBRARY DESTINATION ${kernels}/glibc-hwcaps/x86-64-${level} COMPONENT runtime)
+            LIBRARY DESTINATION ${private}/glibc-hwcaps/x86-64-${level} COMPONENT runtime)
   endif()
 endforeach()
 install(DIRECTORY proto/learnd proto/inference
         DESTINATION ${CMAKE_INSTALL_DATADIR}/learnd/proto COMPONENT runtime)
 
 set_target_properties(learnd_client PROPERTIES EXPORT_NAME client)
-target_compile_features(learnd_client INTERFACE cxx_std_20)
+target_compile_features(learnd_client INTERFACE cxx_std_23)
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/learnd)
 install(TARGETS learnd_client learnd_codec learnd_data learnd_messages learnd_service
         EXPORT learnd-targets COMPONENT development INCLUDES DESTINATION ${headers})
@@ -50,6 +51,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, passwd")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ./usr/${private})
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
     ${here}/conffiles ${here}/postinst ${here}/prerm ${here}/postrm)

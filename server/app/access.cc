@@ -110,7 +110,7 @@ class TokenAccess final : public Access {
 };
 
 absl::Status Caller::Check(Need need) const {
-  const auto has = [this](Need right) { return std::ranges::count(grant_.rights, right) > 0; };
+  const auto has = [this](Need right) { return std::ranges::contains(grant_.rights, right); };
   if (need == Need::kWholeServer && limited()) {
     return absl::PermissionDeniedError(absl::StrCat(
         "token ", Quoted(grant_.name), " is limited to some models, and this call is about all"));

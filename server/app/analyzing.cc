@@ -26,7 +26,7 @@ void AdoptColumns(const Signature& signature, Dataset& data) {
   for (const auto& [name, column] : data.table.columns()) {
     if (const auto input = inputs.find(name); input != inputs.end()) {
       if (input->second <= ColumnType::kText) data.use.types.emplace(name, input->second);
-    } else if (std::ranges::count(std::views::values(data.use.roles), name) == 0) {
+    } else if (!std::ranges::contains(std::views::values(data.use.roles), name)) {
       data.use.ignored.push_back(name);
     }
   }

@@ -51,7 +51,7 @@ absl::Status CheckColumnsAgree(const ColumnUse& given, const Signature& signatur
     }
   }
   for (const Field& input : signature.inputs) {
-    if (std::ranges::count(given.ignored, input.name) > 0) {
+    if (std::ranges::contains(given.ignored, input.name)) {
       return Conflict("it uses column ", Quoted(input.name), ", which cannot be ignored now");
     }
     const auto declared = given.types.find(input.name);

@@ -177,7 +177,7 @@ absl::Status Database::Commit(std::vector<Pending>& group) {
   sql.BeginWrite(scopes);
   RETURN_IF_ERROR(sql.TakeStatus());
   // With one name, a release that failed unnoticed would let a rollback undo the work before.
-  for (bool odd = false; Pending & pending : group) {
+  for (bool odd = false; Pending& pending : group) {
     odd = !odd;
     sql.Run(odd ? "SAVEPOINT odd" : "SAVEPOINT even");
     pending.status = RunWork(pending.work, sql);

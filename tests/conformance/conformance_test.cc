@@ -21,7 +21,7 @@ struct Case {
 void PrintTo(const Case& value, std::ostream* out) { *out << value.name; }
 
 bool Does(const CatalogEntry& entry, const Task* task) {
-  return std::ranges::count(entry.tasks, task) > 0;
+  return std::ranges::contains(entry.tasks, task);
 }
 
 // The defaults, with every plain learner of the task as a child if children are needed.
@@ -84,7 +84,7 @@ std::vector<Case> Cases(const Catalog& catalog, const std::vector<Problem>& prob
       if (!Does(*entry, problem.task)) continue;
       Subject subject{&catalog, entry, DefaultRecipe(catalog, *entry, problem.task), problem};
       for (const auto& setting : problem.settings) {
-        if (std::ranges::count(entry->parameters, setting.first, &ParameterSpec::name) > 0) {
+        if (std::ranges::contains(entry->parameters, setting.first, &ParameterSpec::name)) {
           subject.recipe.parameters.insert(setting);
         }
       }

@@ -212,7 +212,7 @@ bool HasOutcome(const Subject& subject) {
   return HasBaseline(subject) && !subject.problem.outcome_role.empty();
 }
 bool TakesWeights(const Subject& subject) {
-  return std::ranges::count(subject.problem.task->roles, kWeightRole, &Task::Role::name) > 0;
+  return std::ranges::contains(subject.problem.task->roles, kWeightRole, &Task::Role::name);
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ absl::Status UseDamaged(const TrainedModel& trained, const Table& rows) {
 
 absl::Status RefusesOrSurvivesDamagedState(const Subject& subject) {
   Subject small = subject;  // The work grows with the square of an ensemble's size.
-  if (std::ranges::count(subject.entry->parameters, "members", &ParameterSpec::name) > 0) {
+  if (std::ranges::contains(subject.entry->parameters, "members", &ParameterSpec::name)) {
     small.recipe.parameters["members"] = "2";
   }
   ASSIGN_OR_RETURN(const TrainedModel trained, small.Fit(subject.Training(60)));

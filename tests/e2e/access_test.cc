@@ -53,7 +53,7 @@ std::string DocumentedRight(const std::string& method) {
     if (!absl::StartsWith(row, "|")) break;
     const std::vector<std::string> words =
         absl::StrSplit(row, absl::ByAnyChar("|`:, "), absl::SkipEmpty());
-    if (std::ranges::count(words, method) > 0) return words[0];
+    if (std::ranges::contains(words, method)) return words[0];
   }
   return "";
 }

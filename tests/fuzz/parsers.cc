@@ -84,7 +84,7 @@ absl::Status ReadModel(const std::string& bytes) {
   Table rows = ExampleRows(3);
   std::vector<NamedColumn> columns(rows.columns().begin(), rows.columns().end());
   for (const Field& input : model.signature().inputs) {
-    if (std::ranges::count(columns, input.name, &NamedColumn::name) > 0) continue;
+    if (std::ranges::contains(columns, input.name, &NamedColumn::name)) continue;
     if (columns.size() > 100 || input.width > 1000) return absl::OkStatus();
     columns.emplace_back(input.name, Column::Missing(input.type, 3, input.width));
   }

@@ -9,7 +9,8 @@ seconds=${1:-60}
 parsers=("${@:2}")
 ((${#parsers[@]})) || parsers=(files wire state imports recipes mail spamd rest)
 deploy/install-packages.sh build fuzz
-cmake --preset fuzz >/dev/null
+gcc_folder=$(dirname "$(c++ -print-libgcc-file-name)")
+cmake --preset fuzz -DCMAKE_CXX_FLAGS="-w --gcc-install-dir=$gcc_folder" >/dev/null
 cmake --build --preset fuzz --parallel "$(nproc)" --target fuzzer
 
 failed=0

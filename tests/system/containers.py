@@ -10,6 +10,8 @@ from programs import CACHE, run
 STORAGE = CACHE / "containers"
 BUILDAH = ["buildah", "--root", STORAGE / "images", "--runroot", STORAGE / "run"]
 BASE = "localhost/learnd-test-base"
+AUTHORITIES = Path("/usr/local/share/ca-certificates")  # Those that this machine has added.
+MICROMAMBA = "localhost/learnd-test-micromamba"
 
 
 def buildah(*arguments, **options):
@@ -39,12 +41,22 @@ def base_image():
         settings = run("apt-config", "dump", "Acquire").stdout.splitlines(keepends=True)
         wanted = (line for line in settings if "::Check-" in line or "::Proxy" in line)
         (apt / "apt.conf.d/99host").write_text("".join(wanted))
+        shutil.copytree(AUTHORITIES, root / AUTHORITIES.relative_to("/"), dirs_exist_ok=True)
         for downloads in ("var/cache/apt", "var/lib/apt/lists"):
             shutil.rmtree(root / downloads)
             (root / downloads).mkdir()
         buildah("add", empty, root, "/")
         buildah("commit", "--format", "docker", empty, BASE)
     return BASE
+
+
+def micromamba_image():
+    """Stands in for the published one, with this machine's program."""
+    if buildah("inspect", "--type", "image", MICROMAMBA, check=False).returncode != 0:
+        with container("scratch") as empty:
+            buildah("add", empty, shutil.which("micromamba"), "/bin/micromamba")
+            buildah("commit", "--format", "docker", empty, MICROMAMBA)
+    return MICROMAMBA
 
 
 @contextmanager

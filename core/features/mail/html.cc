@@ -82,7 +82,7 @@ void ReadHtml(absl::string_view html, BoundedText& text, BoundedText& markup) {
     }
     const absl::string_view tag = TakeThrough(html, ">");
     const std::string name = TagName(tag);
-    if (std::ranges::count(kBreakingTags, name) > 0) text.Append(" ");
+    if (std::ranges::contains(kBreakingTags, name)) text.Append(" ");
     if (tag[1] == '/') continue;
     markup.Append(tag.substr(0, kLongestTagKept));
     markup.Append(" ");

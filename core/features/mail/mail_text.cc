@@ -64,7 +64,7 @@ std::vector<Header> ChooseHeaders(const Entity& message) {
   bool left_this_machine = false;
   for (const HeaderField& field : message.headers) {
     Header header{absl::AsciiStrToLower(field.name.substr(0, kLongestHeaderName)), field.value};
-    if (IsVerdictHeader(header.name) || std::ranges::count(kUnreadHeaders, header.name) > 0)
+    if (IsVerdictHeader(header.name) || std::ranges::contains(kUnreadHeaders, header.name))
       continue;
     if (header.name == "received") {
       left_this_machine = left_this_machine || !IsLocalHop(header.value);
@@ -83,7 +83,7 @@ std::vector<Header> ChooseHeaders(const Entity& message) {
 void ReadHeaders(const Entity& message, std::vector<Passage>& passages) {
   std::vector<Header> headers = ChooseHeaders(message);
   const auto others = std::ranges::stable_partition(headers, [](const Header& header) {
-    return std::ranges::count(kLeadingHeaders, header.name) > 0;
+    return std::ranges::contains(kLeadingHeaders, header.name);
   });
   size_t room = kHeaderBytes;
   for (auto header = headers.begin(); header != headers.end() && room >= kShortestHeader;

@@ -398,7 +398,7 @@ class AnomalyLearner final : public Learner {
     const Strings& names = labels.dictionary();
     const std::string& given = parameters_.Text("normal_label");
     if (!given.empty()) {
-      if (extent == Extent::kPrefix || std::ranges::count(names, given) > 0) return given;
+      if (extent == Extent::kPrefix || std::ranges::contains(names, given)) return given;
       return Invalid("normal_label is ", Quoted(given), ", but the labels are ", QuotedList(names));
     }
     std::vector<size_t> counts(names.size());

@@ -50,7 +50,7 @@ class RulesModel final : public BasicModel<Model> {
 
   // False if the sets are not a tree that is closed under taking subsets.
   bool DeriveRules() {
-    if (sets_.size() == 0 || std::ranges::count(sets_.counts, 0) > 0) return false;
+    if (sets_.size() == 0 || std::ranges::contains(sets_.counts, 0)) return false;
     children_.reserve(sets_.size());
     for (uint32_t set = 1; set < sets_.size(); ++set) {
       const uint32_t parent = sets_.parents[set];

@@ -104,7 +104,7 @@ class MixtureModel final : public BasicModel<Model> {
     for (size_t j = 0; j < values.size(); ++j)
       columns.emplace_back(units.names[j], DoubleColumn(std::move(values[j])));
     std::string name = "cluster";
-    while (std::ranges::count(units.names, name) > 0) name += "_";
+    while (std::ranges::contains(units.names, name)) name += "_";
     columns.emplace_back(name, Column::Categories(std::move(clusters), names_));
     return Table(std::move(columns));
   }

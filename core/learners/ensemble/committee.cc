@@ -149,7 +149,7 @@ absl::StatusOr<std::unique_ptr<Model>> LoadCommitteeModel(std::string kind,
   ASSIGN_OR_RETURN(committee.weights, state.Array<double>("weights"));
   const double total = std::accumulate(committee.weights.begin(), committee.weights.end(), 0.0);
   if (committee.combination > Combination::kLastMember || !std::isnormal(total) ||
-      std::ranges::min(committee.weights) < 0 || std::ranges::count(labels.names(), "") > 0 ||
+      std::ranges::min(committee.weights) < 0 || std::ranges::contains(labels.names(), "") ||
       signature.task != (labels.size() > 0 ? &ClassificationTask() : &RegressionTask())) {
     return state.Damaged("its way to combine its members is impossible");
   }

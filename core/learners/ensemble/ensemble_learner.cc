@@ -104,7 +104,7 @@ absl::StatusOr<FitResult> EnsembleFit::Fit(size_t child, const Lesson& lesson,
   std::vector<NamedColumn> columns(lesson.inputs.columns().begin(), lesson.inputs.columns().end());
   const auto add = [&](const std::string& role, Column column) {
     std::string name = signature.roles.contains(role) ? signature.roles.at(role).name : role;
-    while (std::ranges::count(columns, name, &NamedColumn::name) > 0) name += "_";
+    while (std::ranges::contains(columns, name, &NamedColumn::name)) name += "_";
     own.use.roles[role] = name;
     columns.emplace_back(name, std::move(column));
   };

@@ -221,7 +221,7 @@ absl::StatusOr<const PointModel*> TakeOverInputs(const std::string& name, const 
   for (const Field& input : signature.inputs) {
     const auto names_it = [&](const auto& role) { return role.second == input.name; };
     if (std::ranges::any_of(use.roles, names_it) ||
-        std::ranges::count(use.ignored, input.name) > 0) {
+        std::ranges::contains(use.ignored, input.name)) {
       return Invalid("model ", Quoted(name), " reads column ", Quoted(input.name),
                      ", which therefore cannot be ignored or have a role");
     }
@@ -347,7 +347,7 @@ absl::StatusOr<std::unique_ptr<Model>> LoadPointModel(
     std::string kind, const StateReader& state, const Catalog& catalog,
     RuleOrError (*load_rule)(const StateReader& state, PointShape shape)) {
   ASSIGN_OR_RETURN(Signature signature, catalog.LoadSignature(state.Child("signature")));
-  if (std::ranges::count(BothTasks(), signature.task) == 0) {
+  if (!std::ranges::contains(BothTasks(), signature.task)) {
     return state.Damaged("its task is not its learner's");
   }
   const bool classifies = signature.task == &ClassificationTask();

@@ -67,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Model>> SupervisedOnlineModel::Load(const OnlineA
                                                                    const Catalog& catalog) {
   RETURN_IF_ERROR(state.RequireVersion("update_rule", algorithm.rule_version));
   ASSIGN_OR_RETURN(Signature signature, catalog.LoadSignature(state.Child("signature")));
-  if (std::ranges::count(algorithm.tasks, signature.task) == 0) {
+  if (!std::ranges::contains(algorithm.tasks, signature.task)) {
     return state.Damaged("its task is not its learner's");
   }
   ASSIGN_OR_RETURN(const Settings settings, LoadSettings(state.Child("parameters")));

@@ -107,7 +107,7 @@ class Bandit final : public BasicModel<OnlineModel> {
                                           std::move(rows), std::move(actions));
     if (!model->CheckSize(model->arms_.size()).ok()) return state.Damaged("it is too large");
     RETURN_IF_ERROR(model->all_.Load(state.Child("all"), model->rows_.width() + 1));
-    for (size_t i = 0; Arm & arm : model->arms_) {
+    for (size_t i = 0; Arm& arm : model->arms_) {
       const StateReader own = state.Child(absl::StrCat(i++));
       RETURN_IF_ERROR(arm.moments.Load(own, model->all_.width()));
       ASSIGN_OR_RETURN(arm.fresh, own.Scalar<uint64_t>("fresh"));

@@ -247,7 +247,7 @@ class Auto final : public Chooser {
     const bool usual = own_.children == catalog_.Resolve({"auto"})->children;
     std::vector<Recipe> families;
     for (Recipe child : own_.children) {
-      if (std::ranges::count(PossibleTasks(child, catalog_), &task) == 0) continue;
+      if (!std::ranges::contains(PossibleTasks(child, catalog_), &task)) continue;
       if (usual && !Suits(child.learner, shape)) continue;
       HandDown("scale", "auto", parameters_.Text("scale"), catalog_, child);
       HandDown("degree", "1", parameters_.Text("degree"), catalog_, child);

@@ -87,7 +87,7 @@ std::vector<Recipe> Variants(const Recipe& recipe, const DataShape& shape, const
     for (const auto& [name, value] : settings) {
       if (variant.parameters[name] == defaults.at(name)) variant.parameters[name] = value;
     }
-    if (std::ranges::count(variants, variant) == 0) variants.push_back(std::move(variant));
+    if (!std::ranges::contains(variants, variant)) variants.push_back(std::move(variant));
   }
   return variants;
 }

@@ -105,7 +105,7 @@ class HmmModel final : public BasicModel<Model> {
     }
     const auto target = signature().roles.find(kTargetRole);
     std::string name = target == signature().roles.end() ? "state" : target->second.name;
-    while (std::ranges::count(columns, name, &NamedColumn::name) > 0) name += "_";
+    while (std::ranges::contains(columns, name, &NamedColumn::name)) name += "_";
     columns.emplace_back(name, Column::Categories(std::move(states), states_));
     for (size_t i = 0; lists && i < columns.size(); ++i)
       columns[i].column = Column::Lists(offsets, columns[i].column);

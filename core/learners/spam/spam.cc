@@ -23,9 +23,8 @@ bool HoldsStrings(ColumnType type) {
 Dataset DeclareSoleMessage(Dataset data) {
   std::vector<const NamedColumn*> candidates;
   for (const NamedColumn& named : data.table.columns()) {
-    if (HoldsStrings(named.column.type()) &&
-        std::ranges::count(data.use.ignored, named.name) == 0 &&
-        std::ranges::count(data.use.roles | std::views::values, named.name) == 0) {
+    if (HoldsStrings(named.column.type()) && !std::ranges::contains(data.use.ignored, named.name) &&
+        !std::ranges::contains(data.use.roles | std::views::values, named.name)) {
       candidates.push_back(&named);
     }
   }

@@ -207,7 +207,7 @@ absl::StatusOr<UpdateResult> SpamModel::Update(const Table& features) {
   UpdateResult result;
   std::vector<SpamFilter::Verdict> verdicts;
   std::vector<int32_t> truth;
-  for (size_t row = 0; SpamFilter::Message & message : messages) {
+  for (size_t row = 0; SpamFilter::Message& message : messages) {
     const SpamFilter::Verdict verdict = filter_.Judge(message.features, message.user);
     Feedback& feedback = result.feedback.emplace_back(Effect::kRefused, Sigmoid(verdict.score));
     const std::optional<SpamLabel> label = ParseSpamLabel(cell(3, row));

@@ -112,7 +112,7 @@ size_t ChooseRounds(const BoostingProblem& problem, const BoostingOptions& optio
   for (size_t fold = 0; fold < folds; ++fold) {
     std::vector<uint8_t> held_out(rows);
     for (size_t row = 0; row < rows; ++row) held_out[row] = dealt[row] == fold ? 1 : 0;
-    if (std::ranges::count(held_out, 0) == 0) continue;
+    if (!std::ranges::contains(held_out, 0)) continue;
     boosters.emplace_back(problem, options, std::move(held_out),
                           std::max<size_t>(ThreadCount() / folds, 1), random.Bits());
     start += boosters.back().HeldOutLoss();

@@ -169,7 +169,7 @@ absl::StatusOr<Features> Features::Load(const StateReader& state, const Schema& 
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (inputs[input].type == ColumnType::kCategory) {
       ASSIGN_OR_RETURN(loaded.levels_[input], Levels::Load(state, absl::StrCat("levels", input)));
-      if (std::ranges::count(loaded.levels_[input].names(), "") > 0) {
+      if (std::ranges::contains(loaded.levels_[input].names(), "")) {
         return state.Damaged("a category has no name");
       }
     } else if (HasEntries(inputs[input].type)) {

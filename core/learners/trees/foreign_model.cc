@@ -50,7 +50,7 @@ absl::StatusOr<ForeignModel> ForeignModel::Start(std::span<const std::string> na
 absl::Status ForeignModel::NameCategories(size_t column, std::span<const std::string> names) {
   if (column >= levels_.size()) return Invalid("it lists the categories of an absent feature");
   levels_[column] = Levels(names);
-  if (levels_[column].size() != names.size() || std::ranges::count(names, "") > 0) {
+  if (levels_[column].size() != names.size() || std::ranges::contains(names, "")) {
     return Invalid("feature ", Quoted(signature_.inputs[column].name),
                    " has an empty or repeated category, which is not supported");
   }

@@ -94,17 +94,17 @@ GrownTree GrowTree(Splitter& splitter, TreeLimits limits, const Interruption& in
 void AppendTree(const GrownTree& tree, absl::FunctionRef<uint32_t(size_t split)> test_of,
                 absl::FunctionRef<uint32_t(uint32_t node, size_t depth)> leaf_of,
                 Ensemble& ensemble) {
-  const auto append = [&](const auto& self, uint32_t place, size_t depth) -> uint32_t {
+  const auto append = [&](this const auto& self, uint32_t place, size_t depth) -> uint32_t {
     if (place >= kLeaf) return leaf_of(place - kLeaf, depth);
     const uint32_t index = ensemble.splits.size();
     ensemble.splits.push_back({test_of(place), {}, tree.facts[place].cover});
     for (const size_t side : {0, 1}) {
-      const uint32_t next = self(self, tree.splits[place].next[side], depth + 1);
+      const uint32_t next = self(tree.splits[place].next[side], depth + 1);
       ensemble.splits[index].next[side] = next;
     }
     return index;
   };
-  ensemble.roots.push_back(append(append, tree.root, 0));
+  ensemble.roots.push_back(append(tree.root, 0));
 }
 
 void ForEach(size_t count, bool worthwhile, absl::FunctionRef<void(size_t)> body) {

@@ -168,7 +168,7 @@ absl::Status Grow(const Training& training) {
     for (size_t row = 0; row < rows; ++row) used[row] = dealt[row] + 1U != index ? 1 : 0;
     if (index == 0) {
       whole.emplace(training, panels.get(), std::move(used));
-    } else if (std::ranges::count(used, 1) > 0) {
+    } else if (std::ranges::contains(used, 1)) {
       errors[index - 1] = Cart(training, panels.get(), std::move(used)).HeldOutErrors(prices);
     }
   });

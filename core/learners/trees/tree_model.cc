@@ -202,7 +202,7 @@ bool OutputsSuitTask(const TreeModelParts& parts) {
   }
   if (ensemble.link == Link::kLogistic) return parts.labels.size() == 2 && ensemble.outputs() == 1;
   return parts.labels.size() >= 2 && parts.labels.size() <= kMaxLabels &&
-         ensemble.outputs() == parts.labels.size() && std::ranges::count(parts.labels, "") == 0;
+         ensemble.outputs() == parts.labels.size() && !std::ranges::contains(parts.labels, "");
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 # A user's project, which the test of the installed package builds.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer CXX)
 find_package(learnd 0.1 REQUIRED)
 add_executable(consumer main.cc)
