@@ -129,9 +129,10 @@ absl::StatusOr<Prediction> Predict(App& app, const ServedModel& model, const Tab
   KeptRows kept;
   const int threads = app.options().resources.threads;
   const std::shared_ptr<const ServedModel> stand_in = model.StandIn();
+  const SplitModel* split = model.split();
   absl::StatusOr<Answer> answer =
-      model.split() != nullptr ? AnswerOf(*model.split(), rows, options, threads, kept)
-                               : AnswerOf(stand_in ? *stand_in : model, rows, options, threads);
+      split != nullptr ? AnswerOf(*split, rows, options, threads, kept)
+                       : AnswerOf(stand_in ? *stand_in : model, rows, options, threads);
   RETURN_IF_ERROR(AboutModel(model.name(), answer.status()));
   if (options.keep) {
     kept.inputs = rows;

@@ -19,7 +19,12 @@ def image(tmp_path_factory):
     (settings / "ccache.conf").write_text("max_size = " + run("ccache", "-k", "max_size").stdout)
     objects = run("ccache", "-k", "cache_dir").stdout.strip()
     build = ["bud", "--isolation", "chroot", "--pull-never", "--format", "docker", "--layers"]
-    build += ["--build-arg", f"BASE={base_image()}", "--build-arg", f"MICROMAMBA={micromamba_image()}"]
+    build += [
+        "--build-arg",
+        f"BASE={base_image()}",
+        "--build-arg",
+        f"MICROMAMBA={micromamba_image()}",
+    ]
     build += ["-v", f"{objects}:/root/.cache/ccache", "-v", f"{settings}:/root/.config/ccache"]
     # The first stage gets a name so that pruning keeps its layers.
     buildah(*build, "--target", "build", "-t", IMAGE + "-build", ROOT, timeout=2400)
