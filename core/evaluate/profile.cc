@@ -156,7 +156,7 @@ absl::StatusOr<std::map<std::string, double>> ExamineTarget(const Question& ques
     return std::map<std::string, double>();
   }
   FlagSkew(*study, flags);
-  ASSIGN_OR_RETURN(const auto strengths, Strengths(*study));
+  ASSIGN_OR_RETURN(auto strengths, Strengths(*study));
   for (const auto& [name, strength] : strengths) {
     if (strength < kLeakingStrength) continue;
     flags.Add(

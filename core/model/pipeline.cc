@@ -118,7 +118,7 @@ class Pipeline final : public Learner {
       if (!GroupColumn(model.signature().roles).empty())
         return Invalid("a step needs its sequences or baskets as lists");
       for (const Field& input : model.signature().inputs) {
-        if (std::ranges::count(made, input.name) +
+        if (!std::ranges::contains(made, input.name) &&
             !std::ranges::contains(inputs, input.name, &Field::name))
           inputs.push_back(input);
       }

@@ -90,7 +90,7 @@ class Replicas : public testing::Test {
   }
 
   // The replica that runs a job, once there is one.
-  static Served& Runner(const std::vector<Served*>& replicas) {
+  static Served& Runner(std::vector<Served*> replicas) {
     auto found = replicas.end();
     WaitUntil([&] {
       found = std::ranges::find_if(replicas, [](Served* replica) {

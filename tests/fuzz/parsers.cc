@@ -63,12 +63,11 @@ absl::Status ReadWire(const std::string& bytes) {
 }
 
 Examples Messages() {
-  const Table table(
-      {{"v", Column::Vectors(Buffer<float>({1, 2, 3, 4}), 2, std::vector{"p"s, "q"s})},
-       {"t", Column::Text(std::vector{"one"s, ""s})},
-       {"s", Column::Sparse(Buffer<uint64_t>({0, 1, 2}), Buffer<uint32_t>({9, 3}),
-                            Buffer<float>({1, 2}))},
-       {"l", Column::Lists(Buffer<uint64_t>({0, 1, 3}), ExampleRows(3).column(2))}});
+  const Table table({{"v", Column::Vectors(Buffer<float>({1, 2, 3, 4}), 2)},
+                     {"t", Column::Text(std::vector{"one"s, ""s})},
+                     {"s", Column::Sparse(Buffer<uint64_t>({0, 1, 2}), Buffer<uint32_t>({9, 3}),
+                                          Buffer<float>({1, 2}))},
+                     {"l", Column::Lists(Buffer<uint64_t>({0, 1, 3}), ExampleRows(3).column(2))}});
   Examples examples;
   for (const Table& rows : {table, ExampleRows(3)}) {
     v1::Table named;

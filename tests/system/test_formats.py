@@ -91,7 +91,9 @@ def test_write_samples(server, tmp_path):
         if name.startswith("live-"):
             server.learnctl("stream", name, rows, "--producer", "p")
     frames["labels"].to_csv(tmp_path / "rows/chain.csv", index=False)
-    server.learnctl("model", "chain", "chain", "a=linear", "tree")
+    first = ("--target", "a", "--ignore", "y", "--learner", "linear")
+    server.learnctl("train", "first", tmp_path / "rows/chain.csv", *first)
+    server.learnctl("model", "chain", "chain", "a=first", "tree")
     server.learnctl("model", "alias", "tree@1", "stable")
     server.learnctl("dataset", "put", "labels", tmp_path / "rows/tree.csv", *LABELLED)
     for rows in (tmp_path / "rows").iterdir():

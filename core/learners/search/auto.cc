@@ -1,6 +1,7 @@
 // Tries each family of learners, keeps the best setting of each, and blends those.
 
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "core/data/convert.h"
@@ -29,6 +30,9 @@ constexpr size_t kMostListed = 20;
 // A member costs time in every prediction, so it must have this share, and a blend this gain.
 constexpr double kLeastShare = 0.05;
 constexpr double kLeastGain = 0.003;
+// With few rows, the best alone is partly the luckiest, so a blend may trail it by up to this.
+constexpr double kLuck = 0.05;
+constexpr double kRowsOfHalfDoubt = 300;
 
 struct Entrant {
   size_t family = 0;
@@ -93,8 +97,9 @@ class Contest {
     for (; !blend.members.empty(); blend.members.erase(blend.members.begin() + Weakest(blend))) {
       Mix(blend);
       const double alone = (*std::ranges::min_element(blend.members, {}, &Entrant::loss))->loss;
-      if (blend.members.size() == 1 || (std::ranges::min(blend.shares) >= kLeastShare &&
-                                        blend.loss < (1 - kLeastGain) * alone && !IsLate(blend))) {
+      if (blend.members.size() == 1 ||
+          (std::ranges::min(blend.shares) >= kLeastShare &&
+           blend.loss < (1 - kLeastGain + kLuck * Doubt()) * alone && !IsLate(blend))) {
         break;
       }
     }
@@ -193,9 +198,23 @@ class Contest {
       blend.later_seconds += member->later_seconds;
     }
     const Mixture mixture = BestMixture(terms, weights_, !study_.labels.empty());
-    blend.shares = mixture.shares;
-    blend.loss = MeanLoss(mixture.terms);
+    // Shares from few rows are mostly luck, so they lean towards equal ones for the close members.
+    constexpr double kClose = 1.15;
+    const double best = (*std::ranges::min_element(blend.members, {}, &Entrant::loss))->loss;
+    const auto is_close = [&](const Entrant* member) { return member->loss <= kClose * best; };
+    const double equal = Doubt() / std::ranges::count_if(blend.members, is_close);
+    std::vector<double> mixed(weights_.size());
+    blend.shares.clear();
+    for (const auto& [member, fitted] : std::views::zip(blend.members, mixture.shares)) {
+      const double share =
+          blend.shares.emplace_back((1 - Doubt()) * fitted + (is_close(member) ? equal : 0));
+      for (size_t i = 0; i < mixed.size(); ++i) mixed[i] += share * member->terms[i];
+    }
+    blend.loss = MeanLoss(mixed);
   }
+
+  // From 0 to 1: how little the held-out rows can tell members apart.
+  double Doubt() const { return kRowsOfHalfDoubt / (kRowsOfHalfDoubt + weights_.size()); }
 
   bool IsLate(const Blend& blend) const {
     constexpr double kSlack = 0.85;  // So that a blend which just fitted does not lose a member.
