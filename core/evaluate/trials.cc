@@ -68,7 +68,7 @@ absl::StatusOr<Dataset> SelectRows(Dataset data, const RowSet& rows) {
 
 absl::StatusOr<Table> PredictAllLabels(const Model& model, const Table& rows, const Strings& labels,
                                        const FitContext& context) {
-  ASSIGN_OR_RETURN(const Table outputs, PredictInParallel(model, rows, context));
+  ASSIGN_OR_RETURN(Table outputs, PredictInParallel(model, rows, context));
   if (labels.empty() || outputs.Find(kProbabilitiesColumn)->width() >= labels.size())
     return outputs;
   ASSIGN_OR_RETURN(std::vector<double> widened, OutputNumbers(outputs, labels));

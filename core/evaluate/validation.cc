@@ -34,7 +34,7 @@ absl::StatusOr<std::string> ChooseKind(const Dataset& data, const Task& task, st
   const bool timed = data.use.roles.contains(kTimeRole);
   if (grouped && timed) return Invalid("rows are split by group or by time, but not by both");
   if (grouped || timed) {
-    const std::string kind = grouped ? "group" : "time";
+    std::string kind = grouped ? "group" : "time";
     if (asked == "auto" || asked == kind) return kind;
     return Invalid("split=", asked, " would mix the rows that the role ", kind, " keeps apart");
   }

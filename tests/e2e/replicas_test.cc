@@ -90,7 +90,7 @@ class Replicas : public testing::Test {
   }
 
   // The replica that runs a job, once there is one.
-  static Served& Runner(std::vector<Served*> replicas) {
+  static Served* Runner(const std::vector<Served*>& replicas) {
     auto found = replicas.end();
     WaitUntil([&] {
       found = std::ranges::find_if(replicas, [](Served* replica) {
@@ -98,7 +98,7 @@ class Replicas : public testing::Test {
       });
       return found != replicas.end();
     });
-    return **found;
+    return *found;
   }
 
   const Table rows_ = ExampleRows(300);
@@ -267,11 +267,11 @@ TEST_F(Replicas, AJobMovesOnWhenItsReplicaDiesOrStopsAndAnyCanWatchAndCancelIt) 
   const uint64_t id = a_.StartEndlessJob();
   std::vector<Served*> left = {&a_, &b_, &c};
   for (const int signal : {SIGKILL, SIGTERM}) {
-    Served& runner = Runner(left);
+    Served& runner = *Runner(left);
     runner.server().Stop(signal);
     std::erase(left, &runner);
   }
-  Served& last = Runner(left);
+  Served& last = *Runner(left);
   const Served onlooker(Flags());
   const auto until_progress = [](const Job& job) { return job.fraction == 0; };
   EXPECT_EQ(Must(onlooker.Client().WatchJob(id, until_progress)).state, Job::State::kRunning);
@@ -288,7 +288,7 @@ TEST_F(Replicas, AJobThatAFrozenReplicaLostStoresOneVersion) {
   const auto leave = [](const Job&) { return false; };
   const uint64_t id =
       Must(a_.Client().Train("m", ExampleRows(20'000), {slow, TargetY()}, leave)).id;
-  Served& frozen = Runner({&a_, &b_});
+  Served& frozen = *Runner({&a_, &b_});
   const Served& other = &frozen == &a_ ? b_ : a_;
   kill(frozen.server().pid(), SIGSTOP);
   EXPECT_EQ(Must(other.Client().WatchJob(id)).version, 1);
@@ -299,7 +299,7 @@ TEST_F(Replicas, AJobThatAFrozenReplicaLostStoresOneVersion) {
 
 TEST_F(Replicas, ABusyReplicaLeavesAJobToOneWithRoom) {
   a_.StartEndlessJob();
-  const Served& busy = Runner({&a_, &b_});
+  const Served& busy = *Runner({&a_, &b_});
   Must(busy.Train("m", rows_));
   const Served alone;
   Must(alone.Train("m", rows_));

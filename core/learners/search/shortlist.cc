@@ -21,7 +21,9 @@ std::vector<Settings> Settled(const std::string& learner, const DataShape& shape
     if (shape.rows * shape.width * shape.labels > 1e8) return {{}};
     return {{}, penalty(0.05), penalty(15)};
   }
-  if (learner == "forest" && shape.labels == 0) return {{{"min_leaf_rows", "3"}}};
+  // Larger leaves are quicker, which matters only with many rows.
+  if (learner == "forest" && shape.labels == 0 && shape.rows > 5000)
+    return {{{"min_leaf_rows", "3"}}};
   if (learner == "svm" && !shape.sparse) {
     std::vector<Settings> settings = {{{"c", "3"}}};
     if (shape.rows <= 5000) settings.push_back({{"c", "10"}, {"gamma", Short(0.3 / shape.width)}});
