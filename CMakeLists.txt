@@ -27,8 +27,14 @@ cmake_path(GET cxx_library PARENT_PATH CMAKE_BUILD_RPATH)
 # fixed language, and knowing the compiler by its version, let a container share them too.
 find_program(CCACHE ccache)
 if(CCACHE)
+  # Behind a wrapper script ccache cannot tell, and would redo every precompiled header.
+  set(compiler_type gcc)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    set(compiler_type clang)
+  endif()
   set(CMAKE_CXX_COMPILER_LAUNCHER
       env LANG=C.UTF-8 CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_COMPILERTYPE=${compiler_type}
       CCACHE_COMPILERCHECK=string:${CMAKE_CXX_COMPILER_ID}-${CMAKE_CXX_COMPILER_VERSION}
       CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()

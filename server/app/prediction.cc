@@ -95,7 +95,7 @@ absl::StatusOr<Answer> AnswerOf(const SplitModel::Side& side, const Table& rows,
 absl::StatusOr<Answer> AnswerOf(const SplitModel& split, const Table& rows,
                                 const PredictOptions& options, int threads, KeptRows& kept) {
   if (!split.TakeTurn()) return AnswerOf(split.incumbent(), rows, options, threads);
-  const absl::StatusOr<Answer> candidate = AnswerOf(split.candidate(), rows, options, threads);
+  absl::StatusOr<Answer> candidate = AnswerOf(split.candidate(), rows, options, threads);
   const bool serves_candidate = candidate.ok() && !split.record().shadow;
   if (serves_candidate && !options.keep) return candidate;
   const absl::StatusOr<Answer> incumbent = AnswerOf(split.incumbent(), rows, options, threads);

@@ -202,7 +202,7 @@ absl::StatusOr<Promotion> Promote(App& app, PromotionRequest request,
   RETURN_IF_ERROR(CheckAlias(request.alias));
   if (!(request.confidence >= 0.5 && request.confidence < 1))
     return Invalid("the confidence must be at least 0.5 and below 1, such as 0.95");
-  const absl::StatusOr<Promotion> result = Judge(app, ref, request, reader.get(), cancelled);
+  absl::StatusOr<Promotion> result = Judge(app, ref, request, reader.get(), cancelled);
   RETURN_IF_ERROR(AboutModel(ref.name, result.status()));
   const auto edit = [&](Sql& sql, const ModelRecord& model) -> absl::StatusOr<std::string> {
     ASSIGN_OR_RETURN(const Contest now,

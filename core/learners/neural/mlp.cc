@@ -208,7 +208,7 @@ class MlpLearner final : public PointLearner {
     Network start = source == nullptr ? NewNetwork(training.shape) : source->network();
     if (source != nullptr) {
       const size_t hidden = start.layers.size() - 1;
-      options.step.frozen = static_cast<uint32_t>(RealOr("freeze", hidden / 2));
+      options.step.frozen = static_cast<uint32_t>(RealOr("freeze", std::floor(hidden / 2.0)));
       if (options.step.frozen > hidden) {
         return Invalid("freeze is ", options.step.frozen, ", but model ", Quoted(SourceName()),
                        " has ", hidden, " hidden layers");

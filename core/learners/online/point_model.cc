@@ -71,9 +71,8 @@ class PointModel final : public OnlineModel {
       if (AllFinite({&values[row * outputs], outputs})) continue;
       return OversizedRowError(table, signature_.inputs, row);
     }
-    const Table output = classifies()
-                             ? ProbabilityRows::Whole(std::move(values), outputs).Finish(labels_)
-                             : RegressionOutput(std::move(values));
+    Table output = classifies() ? ProbabilityRows::Whole(std::move(values), outputs).Finish(labels_)
+                                : RegressionOutput(std::move(values));
     if (reasons.empty() || reasons[0].rows() == 0) return output;
     ASSIGN_OR_RETURN(const Table why, Concatenate(reasons));
     std::vector<NamedColumn> columns(output.columns().begin(), output.columns().end());
@@ -157,7 +156,7 @@ class PointModel final : public OnlineModel {
   absl::Status Learn(const Point& point, Target target, std::span<double> output) {
     RETURN_IF_ERROR(CheckWeight(target.weight));
     if (!point.WellFormed(preprocessing_.layout.sparse_width())) return NotExtractedError();
-    const absl::Status too_large = Invalid("a number is infinite or too large");
+    absl::Status too_large = Invalid("a number is infinite or too large");
     if (!point.InRange()) return too_large;
     const Points one = Points::Of(1, point.dense.size(), [&](size_t /*row*/) { return point; });
     if (!output.empty()) rule_->Score(one, output.data());

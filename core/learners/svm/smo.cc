@@ -22,7 +22,7 @@ class Smo {
   }
 
   absl::StatusOr<KernelSolution> Solve(const Interruption& interruption) && {
-    const absl::Status overflow =
+    absl::Status overflow =
         Invalid("the kernel overflows; lower gamma or kernel_degree, or leave scale at auto");
     if (!(std::ranges::max(diagonal_) < 1e30F)) return overflow;
     const kernels::SmoArrays arrays = {solution_.residuals.data(), raising_.data(),

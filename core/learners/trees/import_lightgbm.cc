@@ -220,7 +220,7 @@ absl::Status ReadCategoryNames(const Section& heading, absl::string_view ending,
                                ForeignModel& model) {
   const std::string json(LineAfter(ending, "pandas_categorical:"));
   if (json.empty() || json == "null" || json == "[]") return absl::OkStatus();
-  const absl::Status malformed = Invalid("\"pandas_categorical\" is cut short or malformed");
+  absl::Status malformed = Invalid("\"pandas_categorical\" is cut short or malformed");
   simdjson::dom::parser parser;
   simdjson::dom::array lists;
   if (parser.parse(json).get(lists) != simdjson::SUCCESS) return malformed;
