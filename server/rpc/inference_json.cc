@@ -156,8 +156,8 @@ Json Heading(const Tensor& tensor) {
 // The server's outputs are all BYTES or FP64.
 Json Data(const std::string& datatype, const std::string& raw) {
   if (datatype == "BYTES") return *SplitRawBytes(raw);
-  const auto* values = reinterpret_cast<const double*>(raw.data());
-  return Json::array_t(values, values + raw.size() / sizeof(double));
+  const std::span values(reinterpret_cast<const double*>(raw.data()), raw.size() / sizeof(double));
+  return Json::array_t(std::from_range, values);
 }
 
 }  // namespace

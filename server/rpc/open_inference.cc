@@ -52,7 +52,7 @@ class InferExchange {
     }
     inference::ModelInferResponse& response = kept_->response;
     response.Clear();
-    const absl::Status status = Infer(app, *model, options_, request_, response);
+    absl::Status status = Infer(app, *model, options_, request_, response);
     Bytes reply = Serialize(response);
     kept_->bytes_seen += reply.Length();
     if (!status.ok()) return status;

@@ -172,9 +172,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Reply(absl::StatusOr<std::string> reply) {
     service_.metrics.Ended(reply.status().code());
-    output_ = reply.ok() ? *std::move(reply) : SpamdError(reply.status());
     std::string().swap(input_);
     if (!reply.ok()) service_.bytes_held -= std::exchange(bytes_held_, 0);
+    output_ = reply.ok() ? *std::move(reply) : SpamdError(reply.status());
     stage_ = Stage::kWriting;
     deadline_ = Clock::now() + kIdlePeriodsInAll * service_.idle;
     Write(0);

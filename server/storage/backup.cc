@@ -151,7 +151,7 @@ absl::StatusOr<BackupSummary> BackUp(const StoreLocation& store, const std::stri
 absl::StatusOr<BackupSummary> Restore(const StoreLocation& store, const std::string& path) {
   if (access(path.c_str(), R_OK) != 0)
     return Invalid("cannot read ", Quoted(path), ": ", std::strerror(errno));
-  const auto damaged = Invalid(Quoted(path), " is damaged, or is not a file from `learnd backup`");
+  auto damaged = Invalid(Quoted(path), " is damaged, or is not a file from `learnd backup`");
   const auto source = OpenSqliteFile(std::filesystem::absolute(path), false);
   if (!source.ok()) return damaged;
   Sql& from = **source;

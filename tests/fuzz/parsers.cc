@@ -46,10 +46,9 @@ absl::Status ReadFileOfRows(const std::string& bytes) {
 Examples Files() {
   return {"id,when,note,x\n007,31/01/2024 1:05 PM,\"a \"\"b\"\"\nc\",1.5e3\n8,2/2/2024,NA,-2\n",
           "\xEF\xBB\xBFSales\r\n\r\na;b;\r\n1.234,5;TRUE;\r\n0,5;false;\r\n",
-          "\xFF\xFE"
-          "a\0\t\0b\0\n\0001\0\t\0x\0\n\0"s,
-          R"({"x": 1, "v": [1, 2], "s": {"3": 0.5}, "l": ["a"], "t": "Jan 5, 2024"})"
-          "\n{\"x\": null}\n",
+          "\377\376a\0\t\0b\0\n\0001\0\t\0x\0\n\0"s,
+          R"({"x": 1, "v": [1, 2], "s": {"3": 0.5}, "l": ["a"], "t": "Jan 5, 2024"}
+{"x": null})",
           "1 qid:3 1:0.5 7:2 # note\n-1 2:1\n",
           "\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x02wxyz"s,
           "basket,milk\nbread\nmilk,eggs,tea\n"};

@@ -99,7 +99,7 @@ absl::StatusOr<std::vector<T>> List(const Element& object, const char* key, Read
     simdjson::dom::array array;
     if (object[key].get(array) != simdjson::SUCCESS) return Absent(key);
     for (simdjson::dom::element item : array) {
-      std::optional<T> value = read(item);
+      std::optional<T> value = read(Element(simdjson::dom::element(item)));
       if (!value) return Absent(key);
       values.push_back(*std::move(value));
     }
