@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 #include <numeric>
 
+#include "core/math/interruption.h"
 #include "core/math/parallel.h"
 #include "core/math/random.h"
 
@@ -30,6 +31,7 @@ Columns Zeros(size_t rows, size_t count) { return {rows, count, Doubles(rows * c
 // Calls work(first, count) in parallel for strips of `columns`.
 void ForEachStrip(size_t columns, absl::FunctionRef<void(Index, Index)> work) {
   constexpr size_t kStrip = 64;
+  const Interruption interruption(context);
   ParallelFor((columns + kStrip - 1) / kStrip, [&](size_t strip) {
     work(static_cast<Index>(strip * kStrip),
          static_cast<Index>(std::min(kStrip, columns - strip * kStrip)));
@@ -52,7 +54,7 @@ template <class Left>
 absl::StatusOr<Columns> MultiplyStrips(const Left& a, const Columns& b, const FitContext& context) {
   Columns product = Zeros(a.rows(), b.count);
   ForEachStrip(b.count, [&](Index first, Index count) {
-    if (!context.CheckCancelled().ok()) return;
+    if (interruption.Happened()) return;
     ViewOf(product).middleCols(first, count).noalias() = a * ViewOf(b).middleCols(first, count);
   });
   RETURN_IF_ERROR(context.CheckCancelled());

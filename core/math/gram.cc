@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/math/interruption.h"
 #include "core/math/parallel.h"
 
 namespace learnd {
@@ -22,12 +23,13 @@ absl::StatusOr<Symmetric> SumByteProducts(const Matrix& x, const Buffer<uint8_t>
   while (x.rows() / shards.count >= kernels::kMaxByteGramRows) shards.count *= 2;
   Symmetric total = {x.shape().columns(), Doubles(x.shape().columns() * x.shape().columns())};
   std::atomic<size_t> rows_done = 0;
+  const Interruption interruption(context);
   ParallelFor(shards.count, [&](size_t shard) {
     const BufferWriter<int32_t> memory(side * (side + kBlockRows / 2));
     int32_t* sums = memory.data();
     std::fill_n(sums, side * side, 0);
     for (size_t begin = shards.begin(shard); begin < shards.end(shard); begin += kBlockRows) {
-      if (!context.CheckCancelled().ok()) return;
+      if (interruption.Happened()) return;
       const size_t rows = std::min(kBlockRows, shards.end(shard) - begin);
       kernels::AddByteGram(bytes.data() + begin * width, rows, width, sums + side * side, sums);
       const size_t done = rows_done += rows;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 
+#include "core/math/interruption.h"
 #include "core/math/parallel.h"
 
 namespace learnd {
@@ -35,6 +36,7 @@ absl::Status SumOverBlocks(const Matrix& matrix, const Pass& pass, FitContext& c
   const BufferWriter<double> others((shards.count - 1) * stride);
   sums.resize(pass.sums);
   std::atomic<size_t> rows_done = 0;
+  const Interruption interruption(context);
   ParallelFor(shards.count, [&](size_t shard) {
     double* own = shard == 0 ? sums.data() : others.data() + (shard - 1) * stride;
     std::fill_n(own, pass.sums, 0);
@@ -42,7 +44,7 @@ absl::Status SumOverBlocks(const Matrix& matrix, const Pass& pass, FitContext& c
     Scratch scratch;
     const size_t last = shards.end(shard);
     for (size_t begin = shards.begin(shard); begin < last; begin += pass.block_rows) {
-      if (!context.CheckCancelled().ok()) return;
+      if (interruption.Happened()) return;
       const size_t end = std::min(begin + pass.block_rows, last);
       add(matrix.Read(begin, end, buffer), begin, own, scratch);
       if (pass.stage.empty()) continue;

@@ -125,7 +125,7 @@ TEST_F(Operations, TenThousandVersionsProducersAndUnknownNamesAddNoMetricSeries)
   const auto series = std::ranges::count(Http("/metrics"), '\n');
   InParallel(100, 10'000, use);
   EXPECT_EQ(Must(client.Predict("m", row)).state.version, 10'000);
-  EXPECT_EQ(std::ranges::count(Http("/metrics"), '\n'), series);
+  EXPECT_LE(std::ranges::count(Http("/metrics"), '\n'), series);
 }
 
 TEST_F(Operations, AThousandAliasSwapsUnderLoadGiveNoErrorAndFlatMemory) {

@@ -9,7 +9,10 @@ function(add_kernels target folder)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder}
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE -O3 -fno-trapping-math -fopenmp-simd ${ARGN})
+  # By default GCC fuses a multiplication and an addition in some loops and not in others, and a
+  # row would then be rounded by its place in a batch.
+  target_compile_options(${target} PRIVATE
+    -O3 -fno-trapping-math -fopenmp-simd --param=avoid-fma-max-bits=0 ${ARGN})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen)
 endfunction()
 
