@@ -31,7 +31,6 @@ Columns Zeros(size_t rows, size_t count) { return {rows, count, Doubles(rows * c
 // Calls work(first, count) in parallel for strips of `columns`.
 void ForEachStrip(size_t columns, absl::FunctionRef<void(Index, Index)> work) {
   constexpr size_t kStrip = 64;
-  const Interruption interruption(context);
   ParallelFor((columns + kStrip - 1) / kStrip, [&](size_t strip) {
     work(static_cast<Index>(strip * kStrip),
          static_cast<Index>(std::min(kStrip, columns - strip * kStrip)));
@@ -53,6 +52,7 @@ Columns InvertFactor(const Symmetric& factor, size_t side) {
 template <class Left>
 absl::StatusOr<Columns> MultiplyStrips(const Left& a, const Columns& b, const FitContext& context) {
   Columns product = Zeros(a.rows(), b.count);
+  const Interruption interruption(context);
   ForEachStrip(b.count, [&](Index first, Index count) {
     if (interruption.Happened()) return;
     ViewOf(product).middleCols(first, count).noalias() = a * ViewOf(b).middleCols(first, count);

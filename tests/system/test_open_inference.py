@@ -123,7 +123,7 @@ def test_categories_booleans_long_ids_vectors_and_sparse_rows(triton, server, tm
     ids = np.array([2**53 + 1, 2**53])
     frame = pd.DataFrame({"town": ["Zürich", "Oslo"], "member": [True, False], "shop": ids})
     training = pd.concat([frame] * 20).assign(y=[1.5, 30.25] * 20).to_csv(index=False)
-    flags = ["--target", "y", "--type", "shop=category", "--set", "l2=1"]
+    flags = ["--target", "y", "--type", "shop=category", "--learner", "logistic(l2=1)"]
     server.learnctl("train", "mixed", "-", *flags, input=training)
     tensors = {
         "town": np.array([town.encode() for town in frame["town"]], object),
@@ -149,7 +149,9 @@ def test_versions_aliases_live_heads_and_parameters(triton, server, points):
     server.learnctl("model", "alias", "m@1", "stable")
     server.learnctl("train", "m", points, "--target", "side")
     server.learnctl("stream", "live", points, "--target", "side")
-    server.learnctl("train", "line", points, "--target", "a", "--ignore", "side")
+    server.learnctl(
+        "train", "line", points, "--target", "a", "--ignore", "side", "--learner", "linear"
+    )
     rows = {"input": ROWS[:2]}
 
     def response(model, **options):
