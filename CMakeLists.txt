@@ -59,6 +59,8 @@ else()
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Ahead of the copies that come with some builds of CMake.
+list(APPEND CMAKE_PREFIX_PATH /usr)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl CONFIG REQUIRED)

@@ -33,5 +33,7 @@ fi
 
 if ! at_least 4.4 "$(cmake --version 2>/dev/null | grep -Eom1 '[0-9.]+$')"; then
   install_in /opt/cmake cmake=4.4
+  # Or projects would find the libraries that CMake itself uses, in place of Debian's.
+  "${as_root[@]}" rm -rf /opt/cmake/{include,lib/{cmake,pkgconfig,lib*.so}}
   "${as_root[@]}" ln -sf /opt/cmake/bin/{cmake,ctest,cpack} /usr/local/bin
 fi
