@@ -123,7 +123,7 @@ def test_categories_booleans_long_ids_vectors_and_sparse_rows(triton, server, tm
     ids = np.array([2**53 + 1, 2**53])
     frame = pd.DataFrame({"town": ["Zürich", "Oslo"], "member": [True, False], "shop": ids})
     training = pd.concat([frame] * 20).assign(y=[1.5, 30.25] * 20).to_csv(index=False)
-    flags = ["--target", "y", "--type", "shop=category", "--learner", "logistic(l2=1)"]
+    flags = ["--target", "y", "--type", "shop=category", "--learner", "linear(l2=1)"]
     server.learnctl("train", "mixed", "-", *flags, input=training)
     tensors = {
         "town": np.array([town.encode() for town in frame["town"]], object),
