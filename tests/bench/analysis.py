@@ -33,15 +33,20 @@ def peer_losses(train: pd.DataFrame, test: pd.DataFrame, metric: str) -> dict[st
     return losses | {"forest": peer_score(fitted, test, metric)}
 
 
+# Each small table takes five fits, so a limit is tried only on those where the peers are closest.
+UNTIMED = ("titanic", "digits", "wdbc", "iris")
+
+
 def auto(scratch: Path, limit: int) -> Iterator[Result]:
-    """With a limit, only the first fifth of a small table is held out."""
     with serve() as server:
         for name, splits in tree_data.real_tables():
+            if limit and name in UNTIMED:
+                continue
             amounts = splits[0][0]["y"].dtype.kind == "f"
             metric = "rmse" if amounts else "log_loss"
             task = "regression" if amounts else "classification"
             losses, seconds = [], []
-            for halves in splits[:1] if limit else splits:
+            for halves in splits:
                 put(server, scratch, halves)
                 seconds.append(server.train("train", "auto", task=task, time_limit=limit))
                 losses.append({"learnd": tested(server, metric)} | peer_losses(*halves, metric))
