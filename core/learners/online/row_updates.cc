@@ -47,8 +47,7 @@ UpdateResult LearnEachRow(size_t rows, const Table& roles,
       result.refused.push_back({row, std::string(status.message())});
     }
   }
-  result.truth.table =
-      result.refused.empty() ? roles : roles.Select(Buffer<uint32_t>(std::move(learned)));
+  result.truth.table = result.refused.empty() ? roles : roles.Select(learned);
   for (const NamedColumn& named : roles.columns()) result.truth.use.roles[named.name] = named.name;
   return result;
 }
