@@ -50,7 +50,7 @@ endfunction()
 # Debian's Abseil includes <ciso646>, which has a #warning.
 add_compile_options(-Wno-cpp)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-math-errno)
-add_link_options(-fuse-ld=gold -Wl,--as-needed)
+add_link_options($<$<CXX_COMPILER_ID:GNU>:-fuse-ld=gold> -Wl,--as-needed)
 if(LEARND_SANITIZERS)
   add_compile_options(-fsanitize=${LEARND_SANITIZERS} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${LEARND_SANITIZERS})

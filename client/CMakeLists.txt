@@ -12,7 +12,7 @@ precompile(learnd_client)
 
 # All of learnctl but its command line, so that tests can link it.
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc cli/report/*.cc)
-list(FILTER command_sources EXCLUDE REGEX "/main.cc$")
+list(FILTER command_sources EXCLUDE REGEX "/(main|shared_options).cc$")
 include(cli/report/embed.cmake)
 add_library(learnd_commands STATIC ${command_sources} ${report_template})
 target_link_libraries(learnd_commands
@@ -20,6 +20,6 @@ target_link_libraries(learnd_commands
   PRIVATE nlohmann_json::nlohmann_json ICU::uc)
 precompile(learnd_commands absl/strings/str_format.h)
 
-add_executable(learnctl cli/main.cc)
+add_executable(learnctl cli/main.cc cli/shared_options.cc)
 target_link_libraries(learnctl PRIVATE learnd_commands CLI11::CLI11)
 target_compile_definitions(learnctl PRIVATE LEARND_VERSION="${PROJECT_VERSION}")

@@ -11,7 +11,8 @@ file(GLOB data_sources CONFIGURE_DEPENDS data/*.cc)
 add_library(learnd_data STATIC ${data_sources})
 target_link_libraries(learnd_data
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map
-         absl::flat_hash_set absl::time FastFloat::fast_float)
+         absl::flat_hash_set absl::time FastFloat::fast_float
+  PRIVATE ICU::uc)
 
 add_subdirectory(math/kernels)
 
@@ -25,9 +26,11 @@ target_link_libraries(learnd_core
 file(GLOB mail_sources CONFIGURE_DEPENDS features/mail/*.cc)
 add_library(learnd_mail OBJECT ${mail_sources})
 target_link_libraries(learnd_mail PRIVATE learnd_data PkgConfig::gmime LibXml2::LibXml2 OpenSSL::Crypto ICU::uc)
-target_compile_options(learnd_mail PRIVATE -fvect-cost-model=dynamic)
+set(vectorise $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+target_compile_options(learnd_mail PRIVATE ${vectorise})
+set_source_files_properties(data/spelling.cc PROPERTIES COMPILE_OPTIONS "${vectorise}")
 target_link_libraries(learnd_core PRIVATE learnd_mail)
-target_compile_options(learnd_core PRIVATE -fvect-cost-model=dynamic)
+target_compile_options(learnd_core PRIVATE ${vectorise})
 precompile(learnd_core random)
 if(LEARND_SANITIZERS STREQUAL thread)
   set_source_files_properties(math/parallel.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON

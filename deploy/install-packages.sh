@@ -11,7 +11,7 @@ declare -A groups=(
     libssl-dev libpq-dev libgmime-3.0-dev libxml2-dev libasio-dev zlib1g-dev
     libjs-chart.js libgtest-dev libgmock-dev"
   [test]="postgresql curl xz-utils"
-  [system]="buildah chromium debootstrap git graphviz iproute2 openssl systemd
+  [system]="buildah chromium debootstrap git graphviz iproute2 jq openssl systemd
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-22 clang-tidy-22 shellcheck"

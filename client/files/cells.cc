@@ -1,8 +1,6 @@
 #include "client/files/cells.h"
 
 #include <simdjson.h>
-#include <unicode/bytestream.h>
-#include <unicode/normalizer2.h>
 
 #include <algorithm>
 
@@ -12,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "client/files/plain_number.h"
+#include "core/data/spelling.h"
 #include "core/data/status.h"
 
 namespace learnd::client {
@@ -25,12 +24,6 @@ constexpr absl::string_view kMissingNumbers[] = {"none", "nil", "missing", "n.a.
 constexpr absl::string_view kUnits[] = {"$", "€", "£", "¥", "%"};
 
 bool IsBlank(char byte) { return byte == ' ' || byte == '\0' || (byte >= '\t' && byte <= '\r'); }
-
-bool IsAscii(absl::string_view text) {
-  unsigned char bits = 0;
-  for (const char byte : text) bits |= byte;
-  return bits < 0x80;
-}
 
 std::optional<double> ReadPlainNumber(absl::string_view cell, char decimal_mark) {
   double value = 0;
@@ -118,15 +111,7 @@ absl::StatusOr<std::string> ReadText(absl::string_view cell) {
     return Invalid(
         "the text is not UTF-8; name the file's encoding, as in --encoding windows-1252");
   }
-  UErrorCode error = U_ZERO_ERROR;
-  const icu::Normalizer2* composer = icu::Normalizer2::getNFCInstance(error);
-  LEARND_CHECK(U_SUCCESS(error));
-  std::string text;
-  icu::StringByteSink<std::string> sink(&text, static_cast<int32_t>(cell.size()));
-  composer->normalizeUTF8(0, {cell.data(), static_cast<int32_t>(cell.size())}, sink, nullptr,
-                          error);
-  LEARND_CHECK(U_SUCCESS(error));
-  return text;
+  return Composed(std::string(cell));
 }
 
 }  // namespace learnd::client

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "core/data/convert.h"
 #include "core/data/dates.h"
+#include "core/data/spelling.h"
+#include "core/features/levels.h"
 
 namespace learnd {
 namespace {
@@ -139,6 +143,30 @@ absl::Status CheckNamed(const Dataset& data) {
   return absl::OkStatus();
 }
 
+// "Male" beside "male" is usually a slip, but "a" beside "A" may be meant.
+void NoteNearDuplicates(const Table& table, std::vector<std::string>& notes,
+                        const absl::flat_hash_set<absl::string_view>& names) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, column] : table.columns()) {
+    if (column.type() != ColumnType::kCategory || !names.contains(name) ||
+        column.dictionary().size() > Levels::kMostToSpellLoosely) {
+      continue;
+    }
+    absl::flat_hash_map<std::string, absl::string_view> first_spelling;
+    for (const std::string& value : column.dictionary()) {
+      const auto [known, first] = first_spelling.emplace(LooseSpelling(value), value);
+      if (first) continue;
+      pairs.push_back(
+          absl::StrCat(Quoted(known->second), " and ", Quoted(value), " in ", Quoted(name)));
+      break;
+    }
+  }
+  if (pairs.empty()) return;
+  pairs.resize(std::min<size_t>(pairs.size(), 5));
+  notes.push_back(absl::StrCat("Kept apart, though spelled nearly alike: ",
+                               absl::StrJoin(pairs, "; "), ". If they are one, correct the data."));
+}
+
 }  // namespace
 
 absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
@@ -174,6 +202,12 @@ absl::StatusOr<Signature> ChooseColumns(const Dataset& data, const Task& task,
   if (!identifiers.empty()) notes.push_back(left_out_note);
   if (!texts.empty()) notes.push_back(absl::StrCat("Read as text: ", QuotedList(texts), "."));
   if (!codes.empty()) notes.push_back(absl::StrCat("Read as categories: ", QuotedList(codes), "."));
+  absl::flat_hash_set<absl::string_view> categories;
+  for (const Field& input : signature.inputs) {
+    if (input.type == ColumnType::kCategory) categories.insert(input.name);
+  }
+  if (signature.roles.contains(kTargetRole)) categories.insert(signature.roles[kTargetRole].name);
+  NoteNearDuplicates(data.table, notes, categories);
   if (signature.inputs.empty() && needs_inputs) {
     return Invalid("no column is left to learn from",
                    identifiers.empty() ? "" : ". " + left_out_note);

@@ -2,9 +2,18 @@
 
 #include <algorithm>
 
+#include "core/data/spelling.h"
 #include "core/features/supervised.h"
 
 namespace learnd {
+
+Levels::Levels(std::span<const std::string> names) : dictionary_(names) {
+  if (size() > kMostToSpellLoosely) return;
+  for (int32_t level = 0; const std::string& name : dictionary_.entries()) {
+    const auto [entry, first] = by_loose_spelling_.emplace(LooseSpelling(name), level++);
+    if (!first) entry->second = kUnseen;
+  }
+}
 
 Levels Levels::Of(const Column& column) {
   const Strings& dictionary = column.dictionary();
@@ -32,7 +41,10 @@ void Levels::Find(const Column& column, size_t begin, size_t end,
   const auto look_up = [&](int32_t code) {
     if (code == kMissingCode) return dictionary_.Find("");
     const int32_t level = dictionary_.Find(dictionary[code]);
-    return level == kMissingCode ? kUnseen : level;
+    if (level != kMissingCode) return level;
+    if (by_loose_spelling_.empty()) return kUnseen;
+    const auto alike = by_loose_spelling_.find(LooseSpelling(dictionary[code]));
+    return alike == by_loose_spelling_.end() ? kUnseen : alike->second;
   };
   levels.resize(end - begin);
   if (dictionary.size() >= levels.size()) {

@@ -139,7 +139,8 @@ size_t CountLabels(const Dataset& data, const Parameters& parameters) {
             ? Survey(*target, kMaxLabels).distinct
             : Convert(*target, {"", ColumnType::kCategory}).value_or(Column()).dictionary().size();
   }
-  return std::min(count, kMaxLabels);
+  // With too many, the fit should be refused for its labels and not for its size.
+  return count > kMaxLabels ? 1 : count;
 }
 
 bool LabelLess(absl::string_view a, absl::string_view b) {

@@ -92,6 +92,7 @@ class Dated : public Base {
     SaveModel(*inner_, state.Child("model"));
   }
   size_t MemoryBytes() const override { return inner_->MemoryBytes(); }
+  const Model& inner() const { return *inner_; }
 
  protected:
   absl::StatusOr<Table> Expand(const Table& rows) const {
@@ -205,6 +206,12 @@ absl::StatusOr<std::unique_ptr<Model>> Load(const StateReader& state, const Cata
 
 std::unique_ptr<Learner> WithDates(std::unique_ptr<Learner> learner) {
   return std::make_unique<DatedLearner>(std::move(learner));
+}
+
+const Model& BehindDates(const Model& model) {
+  if (const auto* online = dynamic_cast<const DatedOnline*>(&model)) return online->inner();
+  const auto* fixed = dynamic_cast<const Dated<Model>*>(&model);
+  return fixed == nullptr ? model : fixed->inner();
 }
 
 CatalogEntry DatedEntry() { return {.name = kKind, .load = Load}; }

@@ -11,6 +11,9 @@ namespace learnd {
 // has a role, or is declared a category, is not taken for dates.
 std::unique_ptr<Learner> WithDates(std::unique_ptr<Learner> learner);
 
+// The model that is shown the parts of `model`'s dates, or `model` if it reads none.
+const Model& BehindDates(const Model& model);
+
 // Users cannot name it as a learner.
 CatalogEntry DatedEntry();
 

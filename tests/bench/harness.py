@@ -28,6 +28,7 @@ class Result:
     target: float | None = None  # The ratio to reach.
     quality: str = ""
     higher_is_better: bool = False
+    column: str = ""  # If given, only the ratio is shown, in a grid with a row for each job.
 
     @property
     def ratio(self) -> float:

@@ -35,6 +35,18 @@ def table_row(result: Result) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def print_grid(results: list[Result]) -> None:
+    columns = list(dict.fromkeys(result.column for result in results))
+    rows: dict[str, dict[str, str]] = {}
+    for result in results:
+        rows.setdefault(result.job, {})[result.column] = (
+            f"{result.ratio:.{0 if result.ratio >= 10 else 1}f}"
+        )
+    lines = [["", *columns], ["---"] * (1 + len(columns))]
+    lines += [[job, *(row.get(column, "") for column in columns)] for job, row in rows.items()]
+    print("".join(f"\n| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+
+
 def main() -> None:
     benchmarks = find_benchmarks()
     names = sys.argv[1:] or list(benchmarks)
@@ -43,9 +55,15 @@ def main() -> None:
     print("| Job | learnd | Against | Ratio | Target | Quality: learnd, peer |")
     print("| --- | --- | --- | --- | --- | --- |")
     for name in names:
+        cells = []
         with tempfile.TemporaryDirectory() as scratch:
             for result in benchmarks[name](Path(scratch)):
-                print(table_row(result), flush=True)
+                if result.column:
+                    cells.append(result)
+                else:
+                    print(table_row(result), flush=True)
+        if cells:
+            print_grid(cells)
 
 
 if __name__ == "__main__":

@@ -299,3 +299,24 @@ def test_linear_regression_has_the_same_optimum_in_the_primal(tools):
     options = {"loss": "squared_epsilon_insensitive", "intercept_scaling": 100, "tol": 1e-9}
     peer = svm.LinearSVR(C=0.001, epsilon=2, dual=False, **options).fit(x, y)
     np.testing.assert_allclose(tools.predict(frame)["prediction"], peer.predict(x), atol=5e-3)
+
+
+def test_a_network_that_reads_dates_can_be_trained_further(tools):
+    when = pd.date_range("2023-01-01", periods=600)
+    frame = pd.DataFrame({"when": when, "y": np.where(when.weekday > 4, "rest", "work")})
+    tools.train(frame, "mlp", model="base")
+    assert tools.score(frame[:100], frame[100:], "mlp(from=base)")["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("recipe", ["linear(l2=0.001)", "forest(task=regression)"])
+def test_near_spellings_are_named_in_training_and_matched_in_prediction(tools, recipe):
+    known = ["Male", "Female", "São Paulo", "ab", "AB"]
+    frame = pd.DataFrame({"kind": known * 20, "y": [1.5, 2.5, 4.5, 8.5, 16.5] * 20})
+    notes = " ".join(tools.train(frame, recipe)["notes"])
+    assert 'nearly alike: "ab" and "AB" in "kind"' in notes
+
+    def predict(*kinds):
+        return tools.predict(pd.DataFrame({"kind": kinds}))["prediction"].tolist()
+
+    assert predict("MALE", "female.", "São\u00a0Paulo") == predict(*known[:3])
+    assert predict("Ab") == predict("other") != predict("ab")

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/data/spelling.h"
 
 namespace learnd {
 namespace {
@@ -157,7 +158,7 @@ std::string ToUtf8(std::string text, const std::string& charset) {
 }  // namespace
 
 std::string MimeLeaf::Text(size_t most) const {
-  return ToUtf8(DecodeTransfer(body, transfer_encoding, most), charset);
+  return Composed(ToUtf8(DecodeTransfer(body, transfer_encoding, most), charset));
 }
 
 void ForEachLeaf(const Entity& message, absl::FunctionRef<void(const MimeLeaf&)> visit) {
@@ -167,8 +168,8 @@ void ForEachLeaf(const Entity& message, absl::FunctionRef<void(const MimeLeaf&)>
 
 std::string DecodeHeader(absl::string_view value) {
   std::string text(value);
-  if (!absl::StrContains(text, "=?")) return text;
-  return GlibText(g_mime_utils_header_decode_text(Options(), text.c_str()), g_free).get();
+  if (!absl::StrContains(text, "=?")) return Composed(std::move(text));
+  return Composed(GlibText(g_mime_utils_header_decode_text(Options(), text.c_str()), g_free).get());
 }
 
 }  // namespace learnd

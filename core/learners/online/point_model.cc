@@ -6,6 +6,7 @@
 #include "core/data/convert.h"
 #include "core/learners/online/feature_layout.h"
 #include "core/learners/online/labelled_updates.h"
+#include "core/model/dated.h"
 
 namespace learnd {
 namespace {
@@ -212,9 +213,10 @@ absl::StatusOr<const PointModel*> TakeOverInputs(const std::string& name, const 
                                                  const ColumnUse& use, const FitContext& context,
                                                  Signature& signature) {
   ASSIGN_OR_RETURN(const Model* stored, context.StoredModel(name));
-  const auto* source = dynamic_cast<const PointModel*>(stored);
+  const auto* source = dynamic_cast<const PointModel*>(&BehindDates(*stored));
   if (source == nullptr || source->kind() != kind) {
-    return Invalid("model ", Quoted(name), " is ", Quoted(stored->kind()), ", not ", Quoted(kind));
+    return Invalid("model ", Quoted(name), " is ", Quoted(BehindDates(*stored).kind()), ", not ",
+                   Quoted(kind));
   }
   signature.inputs = source->signature().inputs;
   for (const Field& input : signature.inputs) {

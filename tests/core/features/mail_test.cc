@@ -47,6 +47,11 @@ constexpr char kSent[] =
     "From: a@example.org\nSubject: a long\n subject\nMessage-ID: <1@example.org>\n\nFrom here "
     "on\nit is body.\n";
 
+TEST(Mail, TextThatLooksTheSameHasTheSameFeatures) {
+  EXPECT_EQ(Features("Subject: cafe\u0301\n\nfree\u00A0cafe\u0301\n"),
+            Features("Subject: caf\u00E9\n\nfree caf\u00E9\n"));
+}
+
 TEST(Mail, TheEncodingOfABodyChangesNoFeature) {
   const std::string plain = Encoded("utf-8", "8bit", "Gr\u00FC\u00DFe aus K\u00F6ln");
   EXPECT_EQ(Read(plain), "Gr\u00FC\u00DFe aus K\u00F6ln");

@@ -25,7 +25,7 @@ _LARGEST_EXACT_INTEGER = 2**53
 def _word(value: object) -> str:
     """A value as the server or learnctl would spell it."""
     if isinstance(value, str):
-        word = unicodedata.normalize("NFC", value.strip())
+        word = unicodedata.normalize("NFC", value.strip()).replace("\xa0", " ")
         return word.lower() if len(word) < 6 and word.lower() in ("true", "false") else word
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
