@@ -22,4 +22,17 @@ precompile(learnd_commands absl/strings/str_format.h)
 
 add_executable(learnctl cli/main.cc cli/shared_options.cc)
 target_link_libraries(learnctl PRIVATE learnd_commands CLI11::CLI11)
+# Loading gRPC, Protobuf and Abseil as fifty shared libraries would double a short command's time.
+# Their archives come first, so the linker finds no use for those. OpenSSL stays shared.
+if(NOT LEARND_SANITIZERS)
+  set(folder /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  file(GLOB archives ${folder}/libabsl_*.a)
+  foreach(name grpc++ grpc gpr upb address_sorting re2 protobuf)
+    list(APPEND archives ${folder}/lib${name}.a)
+  endforeach()
+  target_link_libraries(learnctl PRIVATE
+    learnd_client learnd_codec learnd_data learnd_service learnd_messages
+    "$<LINK_GROUP:RESCAN,${archives}>")
+  target_link_options(learnctl PRIVATE -Wl,--gc-sections)
+endif()
 target_compile_definitions(learnctl PRIVATE LEARND_VERSION="${PROJECT_VERSION}")

@@ -60,8 +60,8 @@ class CommandLine : SharedOptions {
       std::cerr << app_.help();
       return kUsageError;
     }
-    const absl::StatusOr<Client> client = Client::Connect(server_, connect_);
-    const absl::Status status = client.ok() ? command_(*client, arguments_) : client.status();
+    client_ = Client::Connect(server_, connect_);
+    const absl::Status status = client_.ok() ? command_(*client_, arguments_) : client_.status();
     HideProgress();
     if (status.ok()) return 0;
     const char* advice = absl::StartsWith(status.message(), "no server answers")
@@ -407,6 +407,7 @@ class CommandLine : SharedOptions {
   }
 
   std::string server_ = kDefaultServer;
+  absl::StatusOr<Client> client_;
 };
 
 }  // namespace
@@ -419,5 +420,9 @@ int main(int count, char** words) {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   // Debian's Abseil would check the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  return learnd::client::CommandLine().Run(count, words);
+  // Shutting gRPC down would take a third of a short command's time.
+  learnd::client::CommandLine command_line;
+  const int code = command_line.Run(count, words);
+  std::cout.flush();
+  std::quick_exit(code);
 }

@@ -42,7 +42,8 @@ absl::StatusOr<std::unique_ptr<App>> App::Open(const AppOptions& options, const 
   return std::unique_ptr<App>(new App(options, catalog, telemetry, std::move(database)));
 }
 
-// Loaded models may take a quarter of the memory, loaded data sets a tenth and jobs six tenths.
+// Loaded models may take a quarter of the memory, loaded data sets a tenth, uploads a twentieth and
+// jobs six tenths.
 App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry,
          std::unique_ptr<Database> database)
     : options_(options),
@@ -56,6 +57,7 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
                    background_, SpacingOf(options), options.monitoring},
       models_(environment_, options.resources.memory_bytes / 4),
       tables_(options.resources.memory_bytes / 10),
+      uploads_(options.resources.memory_bytes / 20),
       jobs_(
           *database_, {options.resources.threads, options.resources.memory_bytes / 10 * 6},
           options.concurrent_jobs,
@@ -66,6 +68,7 @@ App::App(const AppOptions& options, const Catalog& catalog, Telemetry& telemetry
                             [this] {
                               for (const auto& head : models_.LoadedHeads()) head->SnapshotIfOld();
                               tables_.DropUnused();
+                              uploads_.DropExpired();
                               ReleaseFreeMemory();
                             })),
       follower_(database_->shared() ? StartFollower(models_) : std::jthread()),

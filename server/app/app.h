@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include "server/app/held_uploads.h"
 #include "server/app/table_cache.h"
 #include "server/jobs/job_queue.h"
 #include "server/models/model_store.h"
@@ -40,6 +41,7 @@ class App {
   Database& database() { return *database_; }
   ModelStore& models() { return models_; }
   TableCache& tables() { return tables_; }
+  HeldUploads& uploads() { return uploads_; }
   JobQueue& jobs() { return jobs_; }
   double uptime_seconds() const { return uptime_.Seconds(); }
 
@@ -58,6 +60,7 @@ class App {
   const ModelEnvironment environment_;
   ModelStore models_;
   TableCache tables_;
+  HeldUploads uploads_;
   JobQueue jobs_;
   std::jthread sweeper_;
   std::jthread follower_;

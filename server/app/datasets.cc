@@ -39,9 +39,23 @@ absl::StatusOr<std::unique_ptr<DatasetUpload>> DatasetUpload::Start(App& app,
   } else {
     RETURN_IF_ERROR(CheckName("a data set", name));
   }
-  ASSIGN_OR_RETURN(auto blob, BlobWriter::Start(app.database()));
-  return std::unique_ptr<DatasetUpload>(
-      new DatasetUpload(app, std::move(stored_name), std::move(use), std::move(blob)));
+  std::unique_ptr<DatasetUpload> upload(new DatasetUpload(app, stored_name, std::move(use)));
+  // With a shared store, the call that uses it may reach another replica.
+  if (name.empty() && !app.database().shared()) {
+    upload->held_ = std::make_unique<HeldUploads::Upload>(app.uploads());
+  } else {
+    RETURN_IF_ERROR(upload->MoveToStore());
+  }
+  return upload;
+}
+
+absl::Status DatasetUpload::MoveToStore() {
+  ASSIGN_OR_RETURN(blob_, BlobWriter::Start(app_.database()));
+  const std::unique_ptr<HeldUploads::Upload> held = std::move(held_);
+  while (const std::optional<Table> chunk = held == nullptr ? std::nullopt : held->Take()) {
+    RETURN_IF_ERROR(blob_->Append(SerializeTable(*chunk)));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status DatasetUpload::Add(const Table& chunk) {
@@ -80,7 +94,11 @@ absl::Status DatasetUpload::AdoptColumns(const Table& chunk) {
 // In pieces that a client can read back within gRPC's default limit.
 absl::Status DatasetUpload::Store(const Table& rows) {
   std::string bytes = SerializeTable(rows);
-  if (bytes.size() <= 3 * kChunkBytes || rows.rows() == 1) return blob_->Append(std::move(bytes));
+  if (bytes.size() <= 3 * kChunkBytes || rows.rows() == 1) {
+    if (held_ != nullptr && held_->Add(rows, bytes)) return absl::OkStatus();
+    if (held_ != nullptr) RETURN_IF_ERROR(MoveToStore());
+    return blob_->Append(std::move(bytes));
+  }
   const size_t step = std::max<size_t>(1, rows.rows() / (bytes.size() / (2 * kChunkBytes) + 1));
   bytes = std::string();
   for (size_t begin = 0; begin < rows.rows(); begin += step) {
@@ -91,6 +109,13 @@ absl::Status DatasetUpload::Store(const Table& rows) {
 
 absl::StatusOr<DatasetRecord> DatasetUpload::Finish() {
   if (rows_ == 0) return Invalid("the data has no rows");
+  if (held_ != nullptr) {
+    const DatasetRecord record(name_, 0, rows_, schema_.size(), SerializeColumnUse(use_),
+                               UnixMicros(), held_->record.bytes);
+    held_->record = record;
+    app_.uploads().Put(std::move(held_));
+    return record;
+  }
   RETURN_IF_ERROR(blob_->Flush());
   return app_.database().WriteValue([&](Sql& sql) {
     PutDataset(sql, DatasetRecord(name_, blob_->Keep(sql), rows_, schema_.size(),
@@ -135,8 +160,13 @@ absl::Status DataReader::Find(const std::string& name) {
   Database& database = app_.database();
   const auto claim = [&](Sql& sql) { return ClaimDataset(sql, name, database.server_id()); };
   const auto find = [&](Sql& sql) { return FindDataset(sql, name); };
-  ASSIGN_OR_RETURN(record_,
-                   IsTemporary(name) ? database.WriteValue(claim) : database.ReadValue(find));
+  held_ = app_.uploads().Claim(name);
+  if (held_ != nullptr) {
+    record_ = held_->record;
+  } else {
+    ASSIGN_OR_RETURN(record_,
+                     IsTemporary(name) ? database.WriteValue(claim) : database.ReadValue(find));
+  }
   ASSIGN_OR_RETURN(use_, ParseColumnUse(record_.column_use));
   return absl::OkStatus();
 }
@@ -160,6 +190,8 @@ absl::StatusOr<Lineage> DataReader::Identify() const {
   std::vector<int64_t> checksums;
   if (inline_) {
     checksums = {Checksum(SerializeTable(*inline_))};
+  } else if (held_ != nullptr) {
+    checksums = held_->checksums();
   } else {
     ASSIGN_OR_RETURN(checksums, app_.database().ReadValue(
                                     [&](Sql& sql) { return ListChecksums(sql, record_.blob); }));
@@ -171,6 +203,7 @@ absl::StatusOr<Lineage> DataReader::Identify() const {
 
 absl::StatusOr<std::optional<Table>> DataReader::Next() {
   if (record_.name.empty()) return std::exchange(inline_, std::nullopt);
+  if (held_ != nullptr) return held_->Take();
   return Chunk(next_chunk_++);
 }
 
@@ -187,6 +220,11 @@ absl::StatusOr<std::optional<Table>> DataReader::Chunk(int64_t number) const {
 
 absl::StatusOr<Table> DataReader::ReadAll(FitContext& context) {
   if (inline_) return *inline_;
+  if (const std::unique_ptr<HeldUploads::Upload> held = std::move(held_)) {
+    Concatenator all(record_.rows);
+    while (const std::optional<Table> chunk = held->Take()) RETURN_IF_ERROR(all.Add(*chunk));
+    return std::move(all).Finish();
+  }
   if (std::optional<Table> cached = app_.tables().Find(record_.blob)) return *cached;
   ASSIGN_OR_RETURN(Table table, Load(context));
   if (!IsTemporary(record_.name)) app_.tables().Add(record_.blob, table);
@@ -232,6 +270,7 @@ absl::StatusOr<std::vector<DatasetRecord>> ListDatasets(App& app, const std::str
 }
 
 absl::Status DeleteDataset(App& app, const std::string& name) {
+  if (app.uploads().Claim(name) != nullptr) return absl::OkStatus();
   return app.database().Write([&](Sql& sql) { return DeleteDataset(sql, name); });
 }
 

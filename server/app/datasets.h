@@ -14,19 +14,23 @@ class DatasetUpload {
   // With no `name`, the data set is temporary: it serves one Train or Evaluate.
   static absl::StatusOr<std::unique_ptr<DatasetUpload>> Start(App& app, const std::string& name,
                                                               ColumnUse use);
+  // `chunk` must own its cells.
   absl::Status Add(const Table& chunk);
   absl::StatusOr<DatasetRecord> Finish();
 
  private:
-  DatasetUpload(App& app, std::string name, ColumnUse use, std::unique_ptr<BlobWriter> blob)
-      : app_(app), name_(std::move(name)), use_(std::move(use)), blob_(std::move(blob)) {}
+  DatasetUpload(App& app, std::string name, ColumnUse use)
+      : app_(app), name_(std::move(name)), use_(std::move(use)) {}
   absl::Status AdoptColumns(const Table& chunk);
   absl::Status Store(const Table& rows);
+  absl::Status MoveToStore();
 
   App& app_;
   const std::string name_;
   const ColumnUse use_;
-  const std::unique_ptr<BlobWriter> blob_;
+  // The rows are in one of these.
+  std::unique_ptr<HeldUploads::Upload> held_;
+  std::unique_ptr<BlobWriter> blob_;
   Schema schema_;
   std::vector<bool> settled_;  // Whether a column has had a value, which fixes its type.
   uint64_t rows_ = 0;
@@ -72,6 +76,7 @@ class DataReader {
   DatasetRecord record_;
   ColumnUse use_;
   std::optional<Table> inline_;
+  std::unique_ptr<HeldUploads::Upload> held_;
   int64_t next_chunk_ = 0;
 };
 

@@ -107,14 +107,15 @@ absl::Status Answer(App& app, const v1::ListLearnersRequest& request,
 UploadStep PutDatasetSteps(const CallEnvironment& call) {
   return [call, upload = std::shared_ptr<DatasetUpload>()](
              grpc::ByteBuffer& bytes) mutable -> StepResult {
-    v1::PutDatasetRequest request;
+    const auto message = std::make_shared<v1::PutDatasetRequest>();
+    v1::PutDatasetRequest& request = *message;
     RETURN_IF_ERROR(Parse(bytes, request));
     if (upload == nullptr) {
       RETURN_IF_ERROR(call.caller.CheckDataset(request.name()));
       ASSIGN_OR_RETURN(ColumnUse use, DecodeColumnUse(request.columns()));
       ASSIGN_OR_RETURN(upload, DatasetUpload::Start(call.app, request.name(), std::move(use)));
     }
-    ASSIGN_OR_RETURN(const Table chunk, DecodeTable(request.chunk(), nullptr));
+    ASSIGN_OR_RETURN(const Table chunk, DecodeTable(request.chunk(), message));
     RETURN_IF_ERROR(upload->Add(chunk));
     if (!request.last()) return std::nullopt;
     ASSIGN_OR_RETURN(const DatasetRecord dataset, upload->Finish());

@@ -6,24 +6,39 @@
 #endif
 
 namespace learnd {
+namespace {
+
+void AddChunk(Sql& sql, int64_t blob, int64_t number, int64_t checksum, absl::string_view data) {
+  sql.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)", blob, number, checksum, Binary{data});
+}
+
+int64_t AddTransientBlob(Sql& sql, int64_t server) {
+  return sql
+      .Integer("INSERT INTO blobs (state, server) VALUES ('transient', $1) RETURNING id", server)
+      .value_or(0);
+}
+
+}  // namespace
 
 int64_t Checksum(absl::string_view bytes) {
   return static_cast<int64_t>(XXH3_64bits(bytes.data(), bytes.size()));
 }
 
 absl::StatusOr<std::unique_ptr<BlobWriter>> BlobWriter::Start(Database& database) {
-  const auto add = [&](Sql& sql) {
-    return sql
-        .Integer("INSERT INTO blobs (state, server) VALUES ('transient', $1) RETURNING id",
-                 database.server_id())
-        .value_or(0);
-  };
+  const auto add = [&](Sql& sql) { return AddTransientBlob(sql, database.server_id()); };
   ASSIGN_OR_RETURN(const int64_t id, database.WriteValue(add, WriteScope::OwnRows()));
   return std::unique_ptr<BlobWriter>(new BlobWriter(database, id));
 }
 
 absl::StatusOr<std::unique_ptr<BlobWriter>> BlobWriter::Of(Database& database,
                                                            absl::string_view bytes) {
+  if (bytes.size() < kChunkBytes) {
+    std::unique_ptr<BlobWriter> writer(new BlobWriter(database, 0));
+    writer->unwritten_ = std::string(bytes);
+    writer->chunks_ = 1;
+    writer->bytes_ = static_cast<int64_t>(bytes.size());
+    return writer;
+  }
   ASSIGN_OR_RETURN(std::unique_ptr<BlobWriter> writer, Start(database));
   for (size_t begin = 0; begin < bytes.size(); begin += kChunkBytes) {
     RETURN_IF_ERROR(writer->Append(std::string(bytes.substr(begin, kChunkBytes))));
@@ -32,7 +47,9 @@ absl::StatusOr<std::unique_ptr<BlobWriter>> BlobWriter::Of(Database& database,
   return writer;
 }
 
-BlobWriter::~BlobWriter() { AbandonBlob(database_, id_); }
+BlobWriter::~BlobWriter() {
+  if (id_ != 0) AbandonBlob(database_, id_);
+}
 
 absl::Status BlobWriter::Append(std::string chunk) {
   constexpr size_t kMostPending = 4;
@@ -43,7 +60,7 @@ absl::Status BlobWriter::Append(std::string chunk) {
   const int64_t checksum = Checksum(chunk);
   database_.Submit(
       [id = id_, number = chunks_++, checksum, data = std::move(chunk)](Sql& sql) {
-        sql.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)", id, number, checksum, Binary{data});
+        AddChunk(sql, id, number, checksum, data);
         return absl::OkStatus();
       },
       [outcome](const absl::Status& status) { outcome->set_value(status); }, WriteScope::OwnRows());
@@ -57,9 +74,11 @@ absl::Status BlobWriter::WaitUntilPending(size_t most) {
 
 int64_t BlobWriter::Keep(Sql& sql) const {
   LEARND_CHECK(pending_.empty() && status_.ok());
-  KeepBlob(sql, id_);
-  sql.Run("UPDATE blobs SET chunks = $2, bytes = $3 WHERE id = $1", id_, chunks_, bytes_);
-  return id_;
+  const int64_t id = id_ != 0 ? id_ : AddTransientBlob(sql, database_.server_id());
+  if (id_ == 0) AddChunk(sql, id, 0, Checksum(unwritten_), unwritten_);
+  KeepBlob(sql, id);
+  sql.Run("UPDATE blobs SET chunks = $2, bytes = $3 WHERE id = $1", id, chunks_, bytes_);
+  return id;
 }
 
 absl::StatusOr<bool> ReadChunk(Database& database, int64_t blob, int64_t number,

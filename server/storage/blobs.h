@@ -18,7 +18,8 @@ int64_t Checksum(absl::string_view bytes);
 class BlobWriter {
  public:
   static absl::StatusOr<std::unique_ptr<BlobWriter>> Start(Database& database);
-  // Start, Append `bytes` in chunks, and Flush.
+  // Start, Append `bytes` in chunks, and Flush. A few bytes are left for Keep to write, which
+  // saves two commits.
   static absl::StatusOr<std::unique_ptr<BlobWriter>> Of(Database& database,
                                                         absl::string_view bytes);
   // Discards the blob unless Keep was committed.
@@ -35,7 +36,8 @@ class BlobWriter {
   absl::Status WaitUntilPending(size_t most);
 
   Database& database_;
-  const int64_t id_;
+  const int64_t id_;  // 0 if Keep is to write `unwritten_`.
+  std::string unwritten_;
   int64_t chunks_ = 0;
   int64_t bytes_ = 0;
   std::deque<std::future<absl::Status>> pending_;

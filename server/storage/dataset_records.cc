@@ -52,10 +52,9 @@ absl::StatusOr<DatasetRecord> ClaimDataset(Sql& sql, const std::string& name, in
 }
 
 bool SweepDatasets(Sql& sql) {
-  constexpr int64_t kHour = 3'600'000'000;
   std::string name;
   if (Rows row = sql.Query("SELECT name FROM datasets WHERE name > $1 AND created < $2 LIMIT 1",
-                           kTemporaryPrefix, UnixMicros() - kHour);
+                           kTemporaryPrefix, UnixMicros() - kTemporaryMicros);
       row.Next()) {
     name = row.Text(0);
   }

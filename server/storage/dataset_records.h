@@ -9,6 +9,8 @@ namespace learnd {
 
 // Starts the name of an upload that serves one call. It sorts after every name that users choose.
 inline constexpr char kTemporaryPrefix[] = "~";
+// How long one waits for its use.
+inline constexpr int64_t kTemporaryMicros = 3'600'000'000;
 
 struct DatasetRecord {
   std::string name;

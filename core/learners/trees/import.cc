@@ -1,5 +1,7 @@
 #include "core/learners/trees/import.h"
 
+#include <simdjson.h>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -47,6 +49,9 @@ absl::StatusOr<TrainedModel> ReadModelFile(absl::string_view bytes, const Catalo
   if (const size_t most = std::min(memory_bytes / kGrowth, kMostTextBytes); text.size() > most) {
     return Invalid(context, " it may have ", most / 1'000'000, " MB on this server, but it has ",
                    text.size() / 1'000'000);
+  }
+  if (!simdjson::validate_utf8(text.data(), text.size())) {
+    return Invalid(context, " it must be in UTF-8; save it so");
   }
   auto model = xgboost ? trees::ReadXgboost(text) : trees::ReadLightGbm(text);
   RETURN_IF_ERROR(WithContext(context, model.status()));
