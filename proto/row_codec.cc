@@ -125,33 +125,39 @@ absl::StatusOr<Column> DecodeCells(Cells cells) {
 }
 
 struct Grid {
-  std::vector<const Value*> cells;                            // Column after column.
-  std::vector<std::pair<absl::string_view, size_t>> columns;  // By name, with the first cell.
+  using Place = std::pair<absl::string_view, size_t>;  // A column's name and first cell.
+
+  std::vector<const Value*> cells;  // Column after column.
+  std::vector<Place> columns;       // By name.
 };
 
-absl::StatusOr<Grid> Arrange(const google::protobuf::RepeatedPtrField<Struct>& rows) {
-  const size_t row_count = rows.size();
+absl::StatusOr<Grid> Arrange(size_t row_count, std::span<const NamedValue> values) {
   Grid grid;
-  grid.columns.reserve(rows[0].fields_size());
+  grid.columns.reserve(values.size() / row_count);
+  grid.cells.reserve(values.size());
   absl::flat_hash_map<absl::string_view, size_t> first_cell;
-  for (size_t row = 0; row < row_count; ++row) {
-    for (const auto& [name, value] : rows[static_cast<int>(row)].fields()) {
-      const size_t end = grid.cells.size();
-      // The names of one row all differ.
-      const size_t first = row_count == 1 ? end : first_cell.try_emplace(name, end).first->second;
-      if (first == end) {
-        if (grid.columns.size() == kMaxColumns) return TooManyColumnsError();
-        if (end + row_count > kMaxCells) {
-          return absl::ResourceExhaustedError(absl::StrCat(
-              "named rows may make ", kMaxCells, " cells; send fewer rows, or packed columns"));
-        }
-        grid.columns.emplace_back(name, first);
-        grid.cells.resize(end + row_count);
+  for (const auto& [row, name, value] : values) {
+    const size_t end = grid.cells.size();
+    const size_t first = row_count == 1 ? end : first_cell.try_emplace(name, end).first->second;
+    if (first == end) {
+      if (grid.columns.size() == kMaxColumns) return TooManyColumnsError();
+      if (end + row_count > kMaxCells) {
+        return absl::ResourceExhaustedError(absl::StrCat(
+            "named rows may make ", kMaxCells, " cells; send fewer rows, or packed columns"));
       }
-      if (!IsMissing(value)) grid.cells[first + row] = &value;
+      grid.columns.emplace_back(name, first);
+      grid.cells.resize(end + row_count);
     }
+    grid.cells[first + row] = IsMissing(*value) ? nullptr : value;
   }
-  std::ranges::sort(grid.columns, {}, &std::pair<absl::string_view, size_t>::first);
+  // Names are short, so a call to memcmp would be most of a comparison.
+  std::ranges::sort(grid.columns, [](const auto& a, const auto& b) {
+    const auto [x, y] = std::ranges::mismatch(a.first, b.first);
+    if (y == b.first.end()) return x == a.first.end() && a.second > b.second;
+    return x == a.first.end() || static_cast<uint8_t>(*x) < static_cast<uint8_t>(*y);
+  });
+  const auto repeats = std::ranges::unique(grid.columns, {}, &Grid::Place::first);
+  grid.columns.erase(repeats.begin(), repeats.end());
   return grid;
 }
 
@@ -207,8 +213,16 @@ absl::Status TooManyColumnsError() {
 }
 
 absl::StatusOr<Table> DecodeRows(const google::protobuf::RepeatedPtrField<Struct>& rows) {
-  ASSIGN_OR_RETURN(const Grid grid, Arrange(rows));
-  const size_t row_count = rows.size();
+  std::vector<NamedValue> values;
+  for (size_t row = 0; const Struct& named : rows) {
+    for (const auto& [name, value] : named.fields()) values.emplace_back(row, name, &value);
+    ++row;
+  }
+  return DecodeRows(rows.size(), values);
+}
+
+absl::StatusOr<Table> DecodeRows(size_t row_count, std::span<const NamedValue> values) {
+  ASSIGN_OR_RETURN(const Grid grid, Arrange(row_count, values));
   // One block serves every number column: an allocation each would double the cost of one row.
   const Buffer<double> numbers = ToNumbers(grid.cells);
   std::vector<NamedColumn> columns;

@@ -3,6 +3,7 @@
 #include <google/protobuf/arena.h>
 
 #include "proto/table_codec.h"
+#include "proto/wire_rows.h"
 #include "server/app/names.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/unary_prediction.h"
@@ -16,8 +17,16 @@ using google::protobuf::Arena;
 class PredictExchange {
  public:
   v1::PredictRequest& request() { return request_; }
+  absl::Status ReadUnchecked(grpc::ByteBuffer& bytes) {
+    if (bytes.Valid()) {
+      grpc::ProtoBufferReader reader(&bytes);
+      has_wire_rows_ = wire_rows_.Parse(reader, request_);
+    }
+    return has_wire_rows_ ? absl::OkStatus() : Parse(bytes, request_);
+  }
   absl::Status Read(const CallEnvironment& call, grpc::ByteBuffer& bytes) {
-    return call.Read(bytes, request_);
+    RETURN_IF_ERROR(ReadUnchecked(bytes));
+    return call.caller.CheckModel(request_.model());
   }
   std::shared_ptr<ServedModel> FindLoaded(App& app) const {
     if (request_.top() > 0) return nullptr;  // Ranking is too slow for gRPC's own threads.
@@ -30,7 +39,8 @@ class PredictExchange {
     if (model == nullptr) {
       ASSIGN_OR_RETURN(model, LoadModel(app, request_.model(), request_.min_position()));
     }
-    const absl::StatusOr<Table> rows = DecodeTable(request_.table(), nullptr);
+    const absl::StatusOr<Table> rows =
+        has_wire_rows_ ? wire_rows_.Decode() : DecodeTable(request_.table(), nullptr);
     RETURN_IF_ERROR(AboutModel(model->name(), rows.status()));
     ASSIGN_OR_RETURN(const Prediction prediction,
                      Predict(app, *model, *rows,
@@ -38,7 +48,8 @@ class PredictExchange {
                               request_.top(), request_.keep()}));
     auto& reply = *Arena::CreateMessage<v1::PredictResponse>(&arena_);
     Encode(prediction.state, *reply.mutable_state());
-    const auto encode = request_.table().rows().empty() ? EncodeColumns : EncodeRows;
+    const auto encode =
+        has_wire_rows_ || !request_.table().rows().empty() ? EncodeRows : EncodeColumns;
     encode(prediction.table, *reply.mutable_table());
     return Serialize(reply);
   }
@@ -47,6 +58,8 @@ class PredictExchange {
   alignas(8) char first_block_[16 << 10];
   Arena arena_{first_block_, sizeof(first_block_)};
   v1::PredictRequest& request_ = *Arena::CreateMessage<v1::PredictRequest>(&arena_);
+  WireRows wire_rows_;
+  bool has_wire_rows_ = false;
 };
 
 class StreamPredictCall final : public PipelinedCall {
@@ -62,7 +75,7 @@ class StreamPredictCall final : public PipelinedCall {
     const std::shared_ptr exchange = std::make_shared_for_overwrite<PredictExchange>();
     const size_t length = bytes.Length();
     const Reply reply = Promise();
-    if (absl::Status parsed = Parse(bytes, exchange->request()); !parsed.ok()) return reply(parsed);
+    if (absl::Status parsed = exchange->ReadUnchecked(bytes); !parsed.ok()) return reply(parsed);
     if (!exchange->request().model().empty()) model_ = exchange->request().model();
     exchange->request().set_model(model_);
     if (absl::Status allowed = caller().CheckModel(model_); !allowed.ok()) return reply(allowed);

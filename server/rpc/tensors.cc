@@ -197,18 +197,34 @@ absl::Status Reshape(const TensorReader& tensor, const Field& field, Column& ele
   return absl::OkStatus();
 }
 
-// The `width` values from `first` on in each row of `all`.
+// The values of each field, which stand side by side in each row of `all`.
 template <class T>
-Buffer<T> Gather(const Buffer<T>& all, size_t row_width, size_t first, size_t width) {
+std::vector<NumberBuffer> Separate(const Buffer<T>& all, size_t row_width, const Schema& fields) {
+  if (fields.size() == 1) return {all};
   const size_t rows = all.size() / row_width;
-  if (rows == 1) return all.Slice(first, first + width);
-  if (width == row_width) return all;
-  BufferWriter<T> part(rows * width);
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t i = 0; i < width; ++i)
-      part.data()[row * width + i] = all[row * row_width + first + i];
+  Buffer<T> by_field = all;
+  if (rows > 1) {
+    // So many rows stay in the cache from one field to the next.
+    const size_t block = std::max<size_t>(8, 4096 / row_width);
+    BufferWriter<T> moved(all.size());
+    for (size_t begin = 0; begin < rows; begin += block) {
+      for (size_t first = 0; const Field& field : fields) {
+        T* out = moved.data() + first * rows + begin * field.width;
+        for (size_t row = begin; row < std::min(begin + block, rows); ++row) {
+          for (size_t i = 0; i < field.width; ++i) *out++ = all[row * row_width + first + i];
+        }
+        first += field.width;
+      }
+    }
+    by_field = std::move(moved).Finish();
   }
-  return std::move(part).Finish();
+  std::vector<NumberBuffer> parts;
+  parts.reserve(fields.size());
+  for (size_t first = 0; const Field& field : fields) {
+    parts.emplace_back(by_field.Slice(first, first + rows * field.width));
+    first += rows * field.width;
+  }
+  return parts;
 }
 
 absl::StatusOr<Table> ReadWholeRows(const TensorReader& tensor, const Schema& inputs) {
@@ -231,20 +247,15 @@ absl::StatusOr<Table> ReadWholeRows(const TensorReader& tensor, const Schema& in
   if (width != needed)
     return Invalid("the shape ", tensor.ShapeText(), " must be [rows, ", needed, "]");
 
-  const NumberBuffer all = elements.numbers();
+  std::vector<NumberBuffer> parts =
+      std::visit([&](const auto& all) { return Separate(all, width, inputs); }, elements.numbers());
   std::vector<NamedColumn> columns;
   columns.reserve(inputs.size());
-  size_t first = 0;
   for (const Field& field : inputs) {
-    NumberBuffer values = std::visit(
-        [&](const auto& buffer) -> NumberBuffer {
-          return Gather(buffer, width, first, field.width);
-        },
-        all);
+    NumberBuffer& values = parts[columns.size()];
     columns.emplace_back(field.name, field.type == ColumnType::kNumber
                                          ? Column::Numbers(std::move(values))
                                          : Column::Vectors(std::move(values), field.width));
-    first += field.width;
   }
   return Table(std::move(columns));
 }

@@ -1,5 +1,6 @@
 #include "tests/fuzz/parsers.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <zlib.h>
 
 #include <nlohmann/json.hpp>
@@ -13,6 +14,7 @@
 #include "core/model/recipe_text.h"
 #include "proto/table_bytes.h"
 #include "proto/table_codec.h"
+#include "proto/wire_rows.h"
 #include "server/rpc/inference_json.h"
 #include "server/rpc/spamd_protocol.h"
 #include "server/rpc/tensors.h"
@@ -76,6 +78,36 @@ Examples Messages() {
   return examples;
 }
 
+// What the short cut accepts, Protobuf accepts too, and with the same meaning.
+absl::Status ReadNamedRows(const std::string& bytes) {
+  google::protobuf::Arena arena;
+  auto& rest = *google::protobuf::Arena::CreateMessage<v1::PredictRequest>(&arena);
+  google::protobuf::io::ArrayInputStream pieces(bytes.data(), static_cast<int>(bytes.size()), 7);
+  WireRows rows;
+  if (!rows.Parse(pieces, rest)) return Invalid("it is left to Protobuf");
+  v1::PredictRequest whole;
+  LEARND_CHECK(whole.ParseFromString(bytes));
+  const absl::StatusOr<Table> table = rows.Decode();
+  const absl::StatusOr<Table> expected = DecodeTable(whole.table(), nullptr);
+  LEARND_CHECK(table.ok() == expected.ok());
+  LEARND_CHECK(!table.ok() || SerializeTable(*table) == SerializeTable(*expected));
+  whole.clear_table();
+  LEARND_CHECK(whole.SerializeAsString() == rest.SerializeAsString());
+  return table.status();
+}
+
+Examples NamedRowRequests() {
+  Examples examples;
+  for (const size_t rows : {1, 3}) {
+    v1::PredictRequest request;
+    request.set_model("m");
+    request.set_top(3);
+    EncodeRows(ExampleRows(rows), *request.mutable_table());
+    examples.push_back(request.SerializeAsString());
+  }
+  return examples;
+}
+
 absl::Status ReadModel(const std::string& bytes) {
   ASSIGN_OR_RETURN(const TrainedModel trained, ReadModelFile(bytes, StandardCatalog(), 1 << 30));
   Model& model = *trained.model;
@@ -94,7 +126,8 @@ absl::Status ReadModel(const std::string& bytes) {
       online->Update(*features).IgnoreError();
     }
   }
-  LEARND_CHECK(model.Describe().is_object() && !Encode(trained).empty());
+  LEARND_CHECK(model.Describe().is_object());
+  LEARND_CHECK(DecodeModel(Encode(trained), StandardCatalog()).ok());
   return absl::OkStatus();
 }
 
@@ -202,6 +235,7 @@ const std::vector<Parser>& AllParsers() {
   static const std::vector<Parser> parsers = {
       {"files", ReadFileOfRows, Files},
       {"wire", ReadWire, Messages},
+      {"rows", ReadNamedRows, NamedRowRequests},
       {"state", ReadState, States},
       {"imports", ReadModel, [] { return Examples{kXgboost, kLightGbm}; }},
       {"recipes", ReadRecipe, Recipes},

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 
 seconds=${1:-60}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(files wire state imports recipes mail spamd rest)
+((${#parsers[@]})) || parsers=(files wire rows state imports recipes mail spamd rest)
 deploy/install-packages.sh build fuzz
 gcc_folder=$(dirname "$(c++ -print-libgcc-file-name)")
 cmake --preset fuzz -DCMAKE_CXX_FLAGS="-w --gcc-install-dir=$gcc_folder" >/dev/null
@@ -22,6 +22,6 @@ for parser in "${parsers[@]}"; do
     truncate --size -8 "$inputs"/*.model
   fi
   LEARND_PARSER=$parser build/fuzz/bin/fuzzer -max_total_time="$seconds" -timeout=10 -verbosity=0 \
-    -max_len=65536 -print_final_stats=1 -artifact_prefix="$inputs-" "$inputs" || failed=1
+    -max_len=65536 -use_value_profile=1 -close_fd_mask=2 -print_final_stats=1 -artifact_prefix="$inputs-" "$inputs" || failed=1
 done
 exit "$failed"

@@ -89,8 +89,7 @@ ImpuritySplitter::ImpuritySplitter(const BinnedRows& rows, const RowPanels* pane
 }
 
 std::unique_ptr<RowPanels> ImpuritySplitter::PanelsFor(const BinnedRows& rows) {
-  if (rows.rows() * rows.columns().size() <= kCachedBytes / (getenv("PAN") ? 32 : 1))
-    return nullptr;
+  if (rows.rows() * rows.columns().size() <= kCachedBytes) return nullptr;
   return std::make_unique<RowPanels>(rows);
 }
 

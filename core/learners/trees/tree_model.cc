@@ -43,6 +43,9 @@ class TreeModel final : public Model {
     return context.explain ? Explained(table, predictions) : predictions;
   }
 
+  // A step down a tree takes about as long as this many multiplications in a product of matrices.
+  size_t WorkPerRow() const override { return 30 * parts_.ensemble.roots.size() * depth_; }
+
   Json Describe() const override {
     const Ensemble& ensemble = parts_.ensemble;
     Json description = {{"trees", ensemble.roots.size()},

@@ -97,6 +97,7 @@ inline uint64_t TopBits(const uint8_t* bytes) {
 
 // Appends each of `count` items to one side or the other, by the top bit of its byte in `sides`,
 // whose size is a multiple of 64. `left` may be at or before `items`, which have 4 or 8 bytes each.
+// Each side needs room for them all.
 template <class Item>
 inline void Deal(const Item* items, const uint8_t* sides, size_t count, Item*& left, Item*& right) {
 #ifdef __AVX512F__
@@ -120,7 +121,33 @@ inline void Deal(const Item* items, const uint8_t* sides, size_t count, Item*& l
     append(right, bits & present, loaded);
   }
 #else
-  for (size_t i = 0; i < count; ++i) {
+  size_t i = 0;
+#ifdef __AVX2__
+  constexpr size_t kItems = kVectorBytes / sizeof(Item);
+  constexpr uint32_t kAll = (1U << kItems) - 1;
+  // For each choice of items, their lanes.
+  static constexpr auto kChosenLanes = [] {
+    std::array<std::array<uint8_t, kLanes>, kAll + 1> table{};
+    for (size_t choice = 0; choice <= kAll; ++choice) {
+      for (size_t lane = 0, next = 0; lane < kLanes; ++lane) {
+        if ((choice >> (lane * kItems / kLanes) & 1) != 0) table[choice][next++] = lane;
+      }
+    }
+    return table;
+  }();
+  const auto append = [](Item*& to, uint32_t chosen, __m256i loaded) {
+    const __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadu_si64(kChosenLanes[chosen].data()));
+    Store(_mm256_permutevar8x32_epi32(loaded, lanes), to);
+    to += std::popcount(chosen);
+  };
+  for (; i + kItems <= count; i += kItems) {
+    const uint32_t bits = _mm_movemask_epi8(_mm_loadu_si64(sides + i / 8 * 8)) >> i % 8 & kAll;
+    const auto loaded = Load<__m256i>(items + i);
+    append(left, bits ^ kAll, loaded);
+    append(right, bits, loaded);
+  }
+#endif
+  for (; i < count; ++i) {
     // Both are written, because the processor could not predict a branch.
     *left = *right = items[i];
     left += 1 - (sides[i] >> 7);

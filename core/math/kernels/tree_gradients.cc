@@ -108,8 +108,17 @@ void AddColumns(Panel panel, std::span<const uint32_t> rows, const GradientPair*
     __builtin_prefetch(pairs + later);
     const uint8_t* bins = panel.bins + rows[i] * panel.stride;
     const GradientPair pair = pairs[rows[i]];
-#pragma GCC unroll 32
-    for (size_t c = 0; c < Columns; ++c) histograms[c * kHistogramStride + bins[c]] += pair;
+    // Loads are what the processor runs out of, so one fetches four bins.
+#pragma GCC unroll 4
+    for (size_t first = 0; first < Columns; first += 4) {
+      const size_t count = std::min<size_t>(4, Columns - first);
+      uint32_t four = 0;
+      std::memcpy(&four, bins + first, count);
+#pragma GCC unroll 4
+      for (size_t c = 0; c < count; ++c) {
+        histograms[(first + c) * kHistogramStride + (four >> 8 * c & 255)] += pair;
+      }
+    }
   }
 }
 
@@ -228,8 +237,19 @@ size_t SampleRows(size_t begin, size_t end, const uint8_t* left_out, double frac
 
 void AddToHistograms(Panel panel, std::span<const uint32_t> rows, const GradientPair* pairs,
                      GradientPair* histograms) {
-  static constexpr auto kAdders = AddersOfEachWidth(std::make_index_sequence<kPanelColumns>());
-  kAdders[panel.columns - 1](panel, rows, pairs, histograms);
+  // The histograms of so many columns fit the first cache, and the bins of so many rows the second.
+  constexpr size_t kColumns = 16;
+  constexpr size_t kRows = 2048;
+  static constexpr auto kAdders = AddersOfEachWidth(std::make_index_sequence<kColumns>());
+  for (size_t begin = 0; begin < rows.size(); begin += kRows) {
+    const std::span<const uint32_t> some =
+        rows.subspan(begin, std::min(kRows, rows.size() - begin));
+    for (size_t first = 0; first < panel.columns; first += kColumns) {
+      const Panel part = {panel.bins + first, std::min(kColumns, panel.columns - first),
+                          panel.stride};
+      kAdders[part.columns - 1](part, some, pairs, histograms + first * kHistogramStride);
+    }
+  }
 }
 
 void AddBins(const GradientPair* part, size_t bins, bool subtract, GradientPair* sum) {
