@@ -53,7 +53,11 @@ class GrpcServer final : public RpcServer {
     builder.SetMaxReceiveMessageSize(kLargestRequestBytes);
     // By default a second server could bind the same port and take half of the calls.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    // Each of these costs every call. Clients cancel a call at its deadline themselves.
+    for (const char* feature : {GRPC_ARG_ENABLE_CHANNELZ, GRPC_ARG_ENABLE_DEADLINE_CHECKS,
+                                GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION}) {
+      builder.AddChannelArgument(feature, 0);
+    }
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                static_cast<int>(1000 * connection_seconds));
     server_ = builder.BuildAndStart();
