@@ -14,10 +14,11 @@ constexpr uint32_t kPieceFormat = 1;
 // A piece is read whole for the label of any of its rows.
 constexpr size_t kUsualPieceBytes = 64 << 10;
 
-// Unguessable, so that only the caller can label the rows.
-int64_t NewPieceNumber() {
+// Unguessable, so that only the caller can label the rows. The later pieces of a call follow it,
+// which puts them together in the store.
+int64_t FirstPieceNumber() {
   thread_local std::random_device random;
-  return static_cast<int64_t>((uint64_t{random()} << 32 | random()) >> 1);
+  return static_cast<int64_t>((uint64_t{random()} << 32 | random()) >> 2);
 }
 
 std::string SavePiece(const KeptRows& rows, size_t begin, size_t end) {
@@ -45,9 +46,9 @@ absl::StatusOr<Column> Keep(App& app, const std::string& model, const KeptRows& 
       std::clamp<size_t>(kUsualPieceBytes * count / (bytes + 1), 1, kMostRowsInPiece);
   std::map<int64_t, std::string> pieces;
   std::vector<std::string> ids;
-  for (size_t begin = 0; begin < count; begin += step) {
+  int64_t number = FirstPieceNumber();
+  for (size_t begin = 0; begin < count; begin += step, ++number) {
     const size_t end = std::min(begin + step, count);
-    const int64_t number = NewPieceNumber();
     pieces[number] = SavePiece(rows, begin, end);
     for (size_t row = 0; row < end - begin; ++row)
       ids.push_back(absl::StrCat("p", absl::Hex(number, absl::kZeroPad16), "-", row));
