@@ -283,6 +283,22 @@ class SmallServer : public Grpc {
   SmallServer() : Grpc({"--memory", "200MB"}) {}
 };
 
+// This server holds 10 MB of such uploads in memory, so the later ones move to the store part way.
+TEST_F(SmallServer, AnUploadWithNoNameGivesOneResultOnceWhereverItWaits) {
+  const Table rows = ExampleRows(150'000);
+  std::vector<std::string> names;
+  for (int i = 0; i < 5; ++i) names.push_back(Must(Client().PutDataset("", rows, TargetY())).name);
+  Must(Train("expected", rows, {"logistic"}));
+  for (const std::string& name : names) {
+    Must(Client().Train("m", client::StoredDataset{name}, {{"logistic"}}));
+    EXPECT_TRUE(Exported("m") == Exported("expected"));
+    EXPECT_EQ(Must(Client().GetModel("m")).lineage->facts.at("data_digest"),
+              Must(Client().GetModel("expected")).lineage->facts.at("data_digest"));
+    EXPECT_TRUE(Fails(Client().Evaluate("m", client::StoredDataset{name}).status(),
+                      StatusCode::kNotFound, "no data set"));
+  }
+}
+
 TEST_F(SmallServer, ShedsAFloodOfLargeCallsAnswersSmallOnesAndRecovers) {
   Must(Train("slow", ExampleRows(1000), {"svm"}));
   v1::PredictRequest large;

@@ -141,7 +141,7 @@ TEST_P(Storage, ABlobOfSeveralChunksReadsBackAndDamageIsNoticed) {
 }
 
 TEST_P(Storage, AbandonedAndDeletedThingsAreSweptAway) {
-  Must(BlobWriter::Of(*database_, "abandoned"));
+  Must(BlobWriter::Of(*database_, std::string(kChunkBytes, 'x')));
   Must(Append("p", 1, "x"));
   Must(database_->Write([](Sql& sql) {
     DeleteModel(sql, Must(FindModel(sql, "m")));
@@ -286,7 +286,7 @@ TEST_P(Storage, WhatADeadServerHeldIsReleasedAndALiveOnesIsNot) {
     return absl::OkStatus();
   }));
   EXPECT_TRUE(Fails(Append("p", 1, "x"), StatusCode::kAborted, "being replaced"));
-  const auto own = Must(BlobWriter::Of(*database_, "own"));
+  const auto own = Must(BlobWriter::Of(*database_, std::string(kChunkBytes, 'x')));
   const Lease lease(*database_, 0.05);
   WaitUntil([&] { return Append("p", 1, "x").ok(); });
   EXPECT_EQ(Execute("SELECT server FROM blobs WHERE state = 'discarded'"), 7);
@@ -294,7 +294,7 @@ TEST_P(Storage, WhatADeadServerHeldIsReleasedAndALiveOnesIsNot) {
 }
 
 TEST_P(Storage, ABlobThatWasDiscardedWhileItWasWrittenCannotBeKept) {
-  const auto blob = Must(BlobWriter::Of(*database_, "late"));
+  const auto blob = Must(BlobWriter::Of(*database_, std::string(kChunkBytes, 'x')));
   Execute("UPDATE blobs SET state = 'discarded' WHERE state = 'transient'");
   EXPECT_TRUE(Fails(database_->WriteValue([&](Sql& sql) { return blob->Keep(sql); }),
                     StatusCode::kUnavailable, "lost touch"));
@@ -419,7 +419,7 @@ TEST_P(SharedStorage, AServerThatFreezesInAWriteIsCutOffAndToldSo) {
 TEST_P(SharedStorage, AnOutageFailsCallsAndPostponesTidyingUntilItIsOver) {
   Must(Append("p", 1, "x"));
   Must(ReadFrom(0));
-  auto blob = Must(BlobWriter::Of(*database_, "abandoned"));
+  auto blob = Must(BlobWriter::Of(*database_, std::string(kChunkBytes, 'x')));
   place_.postgres->Crash();
   blob.reset();
   EXPECT_TRUE(Fails(Append("p", 2, "y"), StatusCode::kUnavailable, "cannot connect"));

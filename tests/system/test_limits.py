@@ -128,6 +128,8 @@ def test_a_grpc_message_over_64_mib(server):
             with pytest.raises(grpc.RpcError) as refused:
                 predict(bytes(65 * MIB), compression=compression)
             assert refused.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        with pytest.raises(grpc.RpcError, match="no model"):
+            predict(b"\x0a\x64" + b"x" * 100, compression=grpc.Compression.Gzip)
 
 
 def test_calls_beyond_those_that_may_wait_are_shed(server, tmp_path):

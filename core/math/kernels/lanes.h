@@ -195,9 +195,13 @@ inline size_t CountUpTo(const double* values, double x) {
   };
   bits = _mm512_kunpackb(up_to(8), up_to(0));
 #elif defined(__AVX2__)
-  for (size_t i = 0; i < 16; i += 4) {
-    bits |= _mm256_movemask_pd(reinterpret_cast<__m256d>(LoadDoubles(values + i) <= x)) << i;
-  }
+  const auto up_to = [&](size_t i) {
+    return reinterpret_cast<__m256i>(LoadDoubles(values + i) <= x);
+  };
+  // Packing leaves two bytes of each comparison, of which one is counted.
+  bits = _mm256_movemask_epi8(_mm256_packs_epi16(_mm256_packs_epi32(up_to(0), up_to(4)),
+                                                 _mm256_packs_epi32(up_to(8), up_to(12)))) &
+         0x55555555;
 #else
   for (size_t i = 0; i < 16; ++i) bits |= static_cast<uint32_t>(values[i] <= x) << i;
 #endif

@@ -156,20 +156,22 @@ void Sweep(std::span<const SweepStep> steps, const BinSet* sets, BinColumns bins
   constexpr size_t kVectors = std::min<size_t>(kSweepRows / kVectorBytes, 8);
   for (size_t first = 0; first < kSweepRows; first += kVectors * kVectorBytes) {
     std::array<UnsignedByteVector, kVectors> held{};
-    for (const SweepStep& step : steps) {
+    const auto move = [&](const SweepStep& step, const auto& goes_right) {
       const uint8_t* column = bins.column(step.column) + first;
-      const auto move = [&](const auto& goes_right) {
 #pragma GCC unroll 8
-        for (size_t v = 0; v < kVectors; ++v) {
-          const auto right = goes_right(Load<UnsignedByteVector>(column + v * kVectorBytes));
-          held[v] = (held[v] == step.from) & right ? step.to : held[v];
-        }
-      };
-      if (step.rule >= kSetRule) {
-        const BinSet& set = sets[step.rule - kSetRule];
-        move([&](UnsignedByteVector bin) { return Members(set.bits.data(), bin) != 0; });
-      } else {
-        move([rule = step.rule](UnsignedByteVector bin) { return AreAbove(rule, bin); });
+      for (size_t v = 0; v < kVectors; ++v) {
+        const auto right = goes_right(Load<UnsignedByteVector>(column + v * kVectorBytes));
+        held[v] = (held[v] == step.from) & right ? step.to : held[v];
+      }
+    };
+    // In one loop the two kinds would share their loads, and there would be too few registers.
+    for (auto step = steps.begin(); step != steps.end();) {
+      for (; step != steps.end() && step->rule < kSetRule; ++step) {
+        move(*step, [rule = step->rule](UnsignedByteVector bin) { return AreAbove(rule, bin); });
+      }
+      for (; step != steps.end() && step->rule >= kSetRule; ++step) {
+        const BinSet& set = sets[step->rule - kSetRule];
+        move(*step, [&](UnsignedByteVector bin) { return Members(set.bits.data(), bin) != 0; });
       }
     }
 #pragma GCC unroll 8

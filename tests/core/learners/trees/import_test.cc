@@ -75,6 +75,7 @@ TEST(TreeImport, RefusesWhatItCannotReproduceOrTrustByName) {
       {kLightGbm, "=0.1 0", "=0.1 1", "no categories"},
       {kLightGbm, "2.5", "2,5", "has the value \"2,5\""},
       {kLightGbm, "=a c", "=a a", "two features are named \"a\""},
+      {kLightGbm, "=a c", "=a \xE9", "must be in UTF-8"},
       {kLightGbm, "sizes=300", "sizes=300 300", "tree_sizes"},
       {kLightGbm, "end of trees", "", "cut short"}};
   for (const auto& [text, from, to, message] : cases) {
