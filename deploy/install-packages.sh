@@ -15,7 +15,7 @@ declare -A groups=(
     spamc postfix dovecot-imapd dovecot-lmtpd dovecot-sieve"
   [package]="dpkg-dev file"
   [lint]="git python3 clang-format-22 clang-tidy-22 shellcheck"
-  [fuzz]="clang-22 libclang-rt-22-dev xz-utils"
+  [fuzz]="clang-22 libclang-rt-22-dev llvm-22 xz-utils"
   [bench]="dataset-fashion-mnist time bogofilter-bdb wrk liblinear-tools"
 )
 

@@ -110,6 +110,7 @@ Examples NamedRowRequests() {
 
 absl::Status ReadModel(const std::string& bytes) {
   ASSIGN_OR_RETURN(const TrainedModel trained, ReadModelFile(bytes, StandardCatalog(), 1 << 30));
+  LEARND_CHECK(DecodeModel(Encode(trained), StandardCatalog()).ok());
   Model& model = *trained.model;
   Table rows = ExampleRows(3);
   std::vector<NamedColumn> columns(rows.columns().begin(), rows.columns().end());
@@ -126,8 +127,7 @@ absl::Status ReadModel(const std::string& bytes) {
       online->Update(*features).IgnoreError();
     }
   }
-  LEARND_CHECK(model.Describe().is_object());
-  LEARND_CHECK(DecodeModel(Encode(trained), StandardCatalog()).ok());
+  LEARND_CHECK(model.Describe().is_object() && !Encode(trained).empty());
   return absl::OkStatus();
 }
 

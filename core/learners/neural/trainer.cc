@@ -44,6 +44,9 @@ absl::StatusOr<Trainer> Trainer::Load(const StateReader& state, Network network,
                        state.Array<float>(absl::StrCat(name, i), moments.size()));
       std::ranges::copy(values, moments.begin());
       if (!AllFinite(moments)) return state.Damaged("a gradient is not finite");
+      if (layers == &trainer.squares_ &&
+          std::ranges::any_of(moments, [](float x) { return x < 0; }))
+        return state.Damaged("a square is negative");
     }
   }
   return trainer;
