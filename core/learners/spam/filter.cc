@@ -82,12 +82,19 @@ size_t SpamFilter::MemoryBytes() const {
          ledger_.MemoryBytes();
 }
 
-SpamFilter::Verdict SpamFilter::Judge(const MailFeatures& features, UserId user) const {
+SpamFilter::Verdict SpamFilter::Judge(const MailFeatures& features, UserId user,
+                                      absl::FunctionRef<MailIdentity()> identify) const {
   Verdict verdict{.opinions = shared_.experts().Read(features), .threshold = shared_.threshold()};
-  if (const User* known = users_.Find(user))
+  const double shared = shared_.Score(verdict.opinions);
+  if (const User* known = users_.Find(user)) {
     verdict.personal = known->layer.Score(features, shared_.experts());
-  verdict.score =
-      std::clamp(shared_.Score(verdict.opinions) + verdict.personal, -kLargestScore, kLargestScore);
+    if (const auto own = ledger_.Find(identify(), user); own && shared_.ready()) {
+      const double needed = verdict.threshold - shared;
+      verdict.personal = ledger_.record(*own).spam ? std::max(verdict.personal, needed + 1)
+                                                   : std::min(verdict.personal, needed - 1);
+    }
+  }
+  verdict.score = std::clamp(shared + verdict.personal, -kLargestScore, kLargestScore);
   return verdict;
 }
 
@@ -96,7 +103,7 @@ Effect SpamFilter::Teach(Message message, bool spam, Verdict verdict) {
   if (earlier && ledger_.record(*earlier).spam == spam) return Effect::kDuplicate;
   if (earlier) {
     Undo(*earlier, message.features);
-    verdict = Judge(message.features, message.user);
+    verdict = Judge(message);
   }
   while (ledger_.size() >= options_.window) {
     const Record& oldest = ledger_.record(ledger_.oldest());

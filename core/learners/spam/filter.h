@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "core/data/feedback.h"
 #include "core/learners/spam/ledger.h"
 
@@ -36,7 +37,13 @@ class SpamFilter {
   static absl::StatusOr<SpamFilter> Load(const StateReader& state, const FilterOptions& options);
   void Save(StateWriter state) const;
 
-  Verdict Judge(const MailFeatures& features, UserId user) const;
+  // A message that `user` has labelled keeps that label for them, whatever others teach. Only for
+  // a user who has given feedback is `identify` called.
+  Verdict Judge(const MailFeatures& features, UserId user,
+                absl::FunctionRef<MailIdentity()> identify) const;
+  Verdict Judge(const Message& message) const {
+    return Judge(message.features, message.user, [&] { return message.identity; });
+  }
   // `verdict` is the current one for this message and user.
   Effect Teach(Message message, bool spam, Verdict verdict);
   Effect Forget(const Message& message);

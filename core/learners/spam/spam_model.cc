@@ -144,9 +144,11 @@ absl::StatusOr<Table> SpamModel::Predict(const Table& rows, PredictContext& cont
   std::vector<SpamFilter::Verdict> verdicts;
   std::vector<std::string> evidence;
   for (size_t row = 0; row < rows.rows(); ++row) {
-    const std::vector<Passage> passages = ReadMail(SplitMessage(messages.text(row)));
+    const Entity message = SplitMessage(messages.text(row));
+    const std::vector<Passage> passages = ReadMail(message);
     const MailFeatures features = hasher.Hash(passages);
-    verdicts.push_back(filter_.Judge(features, IdOfUser(users.text(row))));
+    verdicts.push_back(
+        filter_.Judge(features, IdOfUser(users.text(row)), [&] { return Identify(message); }));
     if (context.explain)
       evidence.push_back(DescribeEvidence(filter_, verdicts.back(), passages, features, hasher));
   }
@@ -208,7 +210,7 @@ absl::StatusOr<UpdateResult> SpamModel::Update(const Table& features) {
   std::vector<SpamFilter::Verdict> verdicts;
   std::vector<int32_t> truth;
   for (size_t row = 0; SpamFilter::Message& message : messages) {
-    const SpamFilter::Verdict verdict = filter_.Judge(message.features, message.user);
+    const SpamFilter::Verdict verdict = filter_.Judge(message);
     Feedback& feedback = result.feedback.emplace_back(Effect::kRefused, Sigmoid(verdict.score));
     const std::optional<SpamLabel> label = ParseSpamLabel(cell(3, row));
     if (std::string reason = Objection(cell(1, row), cell(2, row), cell(3, row)); !reason.empty()) {

@@ -171,6 +171,18 @@ TEST(SpamFeedback, TwoUsersLabelOneNewsletterOppositelyAndBothAreServed) {
   }
 }
 
+TEST(SpamFeedback, AUsersLabelStandsForThemHoweverManyDisagree) {
+  const std::string message = MadeUpMail(kOtherTopic, 1);
+  for (const bool spam : {false, true}) {
+    Mailroom room = Trained();
+    room.Teach(message, spam, "ann");
+    for (uint64_t number = 1; number <= 50; ++number)
+      room.Teach(MadeUpMail(kOtherTopic, number), !spam, absl::StrCat("user", number));
+    EXPECT_EQ(room.Check(message, "ann").spam, spam);
+    EXPECT_EQ(room.Check(message, "ben").spam, !spam);
+  }
+}
+
 TEST(SpamFeedback, ALoneUserTeachesEverybody) {
   Mailroom room;
   room.Teach(Mixed(0, 200), "root");
