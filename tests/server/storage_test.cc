@@ -256,7 +256,7 @@ TEST_P(Storage, ChangesAreListedUntilTheyAreTooOld) {
 }
 
 TEST_P(Storage, OnlyTheLatestClaimOnAJobCanEndIt) {
-  const auto blob = Must(BlobWriter::Of(*database_, "rows"));
+  const auto blob = Must(BlobWriter::Start(*database_));
   const int64_t data = Execute("SELECT max(id) FROM blobs");
   JobRecord first{.model = "m"};
   first.id = Write([&](Sql& sql) { return AddJob(sql, first, {"request", data}); });

@@ -40,7 +40,7 @@ class Ledger {
   uint64_t oldest() const { return records_.begin()->first; }
   uint64_t next() const { return records_.empty() ? 1 : records_.rbegin()->first + 1; }
   std::optional<uint64_t> Find(const MailIdentity& identity, UserId user) const;
-  Record& record(uint64_t number) { return records_.at(number); }
+  auto& record(this auto& self, uint64_t number) { return self.records_.at(number); }
   // Null if the features are not kept.
   Example* example(uint64_t number);
   // The number of an example of this label, a one-sided one if there is any, as `draw` decides.
