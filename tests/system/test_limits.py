@@ -73,9 +73,8 @@ def test_labels_recipes_and_names(server, tmp_path, points):
     for learner in ("logistic", "boosted_trees", "auto"):
         words = ["train", "n", labels, "--target", "y", "--learner", learner]
         assert "1000" in refusal(server, *words)
-    assert "5000" in refusal(
-        server, "cv", labels, "--target", "x", "--learner", "linear", "--leave-one-out"
-    )
+    words = ["cv", labels, "--target", "x", "--type", "y=category", "--learner", "linear"]
+    assert "5000" in refusal(server, *words, "--leave-one-out")
 
     train = ["train", "n", points, "--target", "side"]
     (tmp_path / "recipe").write_text("bagging(" * 100_000 + "tree" + ")" * 100_000)
@@ -161,3 +160,14 @@ def test_streams_beyond_ten_thousand_are_shed(server, points):
     asyncio.run(asyncio.wait_for(crowd(), 120))
     stream = ["stream", "s", points, "--target", "side"]
     wait_for(lambda: server.learnctl(*stream, check=False).returncode == 0, "room for a stream")
+
+
+def test_identifiers_and_a_little_text_do_not_make_a_job_too_large(server, tmp_path):
+    def train(rows, cell):
+        path = tmp_path / "people.csv"
+        lines = (f"{cell(row)},{row % 97},{row % 97 > 40}\n" for row in range(rows))
+        path.write_text("who,x,y\n" + "".join(lines))
+        server.learnctl("train", "n", path, "--target", "y")
+
+    train(300_000, lambda row: f"c{row}")
+    train(900, lambda row: f"Mr Given{row % 200} Family{row}")

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/container/flat_hash_set.h"
+#include "core/features/column_choice.h"
 
 namespace learnd::trees {
 namespace {
@@ -66,17 +67,26 @@ FeatureOptions FeatureOptions::Of(const Parameters& parameters) {
           static_cast<size_t>(parameters.Integer("max_sparse_features"))};
 }
 
-size_t FeatureOptions::CountFeatures(const Table& table) const {
+size_t FeatureOptions::CountFeatures(const Dataset& data, const Task& task) const {
+  // A word is kept only if it recurs, and most do not.
+  constexpr size_t kTextBytesPerFeature = 64;
   size_t numbers = 0;
   size_t others = 0;
-  for (const auto& [name, column] : table.columns()) {
-    // A category with this many levels may be read as text.
-    const bool wordy = column.type() == ColumnType::kCategory && column.dictionary().size() > 100;
-    if (HasEntries(column.type()) || wordy) {
-      others += most_entries;
-    } else {
-      (column.type() == ColumnType::kCategory ? others : numbers) += column.width();
+  std::vector<std::string> notes;
+  const Schema inputs = ChooseColumns(data, task, notes).value_or(Signature()).inputs;
+  for (const Field& input : inputs) {
+    if (!HasEntries(input.type)) {
+      (input.type == ColumnType::kCategory ? others : numbers) += input.width;
+      continue;
     }
+    const Column& column = *data.table.Find(input.name);
+    size_t bytes = kTextBytesPerFeature * most_entries;
+    if (column.type() == ColumnType::kText || column.type() == ColumnType::kCategory) {
+      const size_t most = std::exchange(bytes, 0);
+      for (size_t row = 0; row < column.rows() && bytes < most; ++row)
+        bytes += column.text(row).size();
+    }
+    others += std::min(most_entries, 1 + bytes / kTextBytesPerFeature);
   }
   return others + std::max(numbers, Polynomial::Of(numbers, degree).value_or(Polynomial()).size());
 }

@@ -6,6 +6,7 @@
 #include "core/features/polynomial.h"
 #include "core/features/sparse_features.h"
 #include "core/model/learner.h"
+#include "core/model/task.h"
 
 // What trees test: one double for each row, with NaN for a missing value.
 
@@ -38,8 +39,8 @@ struct FeatureOptions {
 
   static std::vector<ParameterSpec> Declare();
   static FeatureOptions Of(const Parameters& parameters);
-  // At least as many as Features::Fit would make for `table`.
-  size_t CountFeatures(const Table& table) const;
+  // About as many as Features::Fit would make for the inputs of `data`.
+  size_t CountFeatures(const Dataset& data, const Task& task) const;
 };
 
 class Features {

@@ -188,7 +188,7 @@ class IsolationForest final : public Learner {
   size_t EstimateMemory(const Dataset& data) const override {
     const FeatureOptions options = FeatureOptions::Of(parameters_);
     const size_t rows = data.table.rows();
-    const size_t products = options.degree > 1 ? options.CountFeatures(data.table) : 0;
+    const size_t products = options.degree > 1 ? options.CountFeatures(data, AnomalyTask()) : 0;
     return rows * (4 * data.table.columns().size() + sizeof(double) * (1 + products)) +
            200 * parameters_.Integer("trees") * SampleRows(rows);
   }

@@ -48,11 +48,12 @@ class TreeLearner final : public Learner {
   size_t EstimateMemory(const Dataset& data) const override {
     const FeatureOptions options = FeatureOptions::Of(parameters_);
     const size_t rows = data.table.rows();
-    const size_t columns = options.CountFeatures(data.table);
     const bool classifies =
         parameters_.Text("task") == "auto"
             ? InferTask(data, Extent::kWhole).value_or(nullptr) != &RegressionTask()
             : parameters_.Text("task") == ClassificationTask().name;
+    const size_t columns =
+        options.CountFeatures(data, classifies ? ClassificationTask() : RegressionTask());
     const size_t labels = classifies ? CountLabels(data, parameters_) : 0;
     const size_t cell_bytes = options.degree > 1 ? 1 + sizeof(double) : 1;
     return rows * (columns * cell_bytes + 3 * sizeof(double)) +
