@@ -182,22 +182,27 @@ def race(server: Server, client: Any, channel: Any, recipe: str, rows: Rows) -> 
     unfitted, target, _ = peers()[recipe]
     peer = sklearn.clone(unfitted)
     frame, file = rows.frames[target], rows.files[target]
-    fit = least_seconds(partial(peer.fit, rows.x, frame[target].to_numpy() if target else None))
+    fit_peer = partial(peer.fit, rows.x, frame[target].to_numpy() if target else None)
+    if len(frame) == FEW:
+        fit_peer()  # Some start their workers at the first fit.
+    fit = least_seconds(fit_peer)
     job = f"`{recipe.split('(')[0]}`, {len(frame):,}"
 
     def cell(column: str, ours: Callable[[], object], theirs: float) -> Result:
         return Result(job, least_seconds(ours), "", theirs, "s", column=column)
 
     train = ["train", "m", file, "--learner", recipe, *(["--target", target] if target else [])]
-    yield cell("Train: CLI", partial(run_learnctl, server, *train), rows.read_seconds + fit)
-    yield cell("Python ", partial(client.train, "m", frame, target=target, learner=recipe), fit)
+    yield cell("Train, CLI", partial(run_learnctl, server, *train), rows.read_seconds + fit)
+    yield cell(
+        "Train, Python", partial(client.train, "m", frame, target=target, learner=recipe), fit
+    )
     if (answer := peer_answer(peer)) is None:
         return
     output = answer(rows.x)
     predict = least_seconds(partial(answer, rows.x))
     write = least_seconds(lambda: pd.DataFrame(output).to_csv(io.StringIO(), index=False))
     command = partial(run_learnctl, server, "predict", "m", rows.files[None])
-    yield cell("Predict: CLI", command, rows.read_seconds + predict + write)
+    yield cell("CLI", command, rows.read_seconds + predict + write)
     yield cell("Python", partial(client.predict, "m", rows.frame), predict)
     for column, method, message in (
         ("columns", "/learnd.v1.Learnd/Predict", rows.packed),
