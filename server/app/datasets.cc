@@ -110,8 +110,8 @@ absl::Status DatasetUpload::Store(const Table& rows) {
 absl::StatusOr<DatasetRecord> DatasetUpload::Finish() {
   if (rows_ == 0) return Invalid("the data has no rows");
   if (held_ != nullptr) {
-    const DatasetRecord record(name_, 0, rows_, schema_.size(), SerializeColumnUse(use_),
-                               UnixMicros(), held_->record.bytes);
+    DatasetRecord record(name_, 0, rows_, schema_.size(), SerializeColumnUse(use_), UnixMicros(),
+                         held_->record.bytes);
     held_->record = record;
     app_.uploads().Put(std::move(held_));
     return record;

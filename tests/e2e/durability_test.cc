@@ -141,15 +141,27 @@ TEST_F(Durability, SigtermAnswersWhatItReadSnapshotsAndExitsCleanly) {
 }
 
 TEST_F(Durability, ReplacingALiveHeadFreezesEveryAcknowledgedUpdate) {
-  const Table rows = ExampleRows(400'000);
+  const Table rows = ExampleRows(100);
   std::atomic<uint64_t> acknowledged = 0;
-  auto sent = StreamInBackground(rows, acknowledged);
-  EXPECT_TRUE(
-      Fails(Train("m", rows.Slice(0, 100)), StatusCode::kFailedPrecondition, "--replace-live"));
-  EXPECT_EQ(Must(Train("m", rows.Slice(0, 100), {}, LivePolicy::kReplace)).version, 2);
+  const auto count = [&](const Acknowledgement& acknowledgement) {
+    acknowledged += acknowledgement.applied;
+    return absl::OkStatus();
+  };
+  // It has no end of its own, so the job cannot come too late.
+  const auto stream = Must(Client().StreamUpdate("m", {"p", {}, TargetY(), rows}, count));
+  auto sent = std::async(std::launch::async, [&] {
+    absl::Status status;
+    while (status.ok()) status = stream->Send(rows, "");
+    return status;
+  });
+  WaitUntil([&] { return acknowledged > 0; });
+  EXPECT_TRUE(Fails(Train("m", rows), StatusCode::kFailedPrecondition, "--replace-live"));
+  EXPECT_EQ(Must(Train("m", rows, {"logistic"}, LivePolicy::kReplace)).version, 2);
   EXPECT_TRUE(Fails(sent.get(), StatusCode::kAborted, "replaced"));
 
-  Must(Stream("reference", rows.Slice(0, acknowledged), 10'000));
+  const auto again = Must(Client().StreamUpdate("reference", {"p", {}, TargetY(), rows}, nullptr));
+  for (uint64_t done = 0; done < acknowledged; done += rows.rows()) Must(again->Send(rows, ""));
+  Must(again->Finish());
   EXPECT_TRUE(Exported("m@1") == Exported("reference"));
   EXPECT_EQ(Must(Client().Predict("m", rows.Slice(0, 1))).state.version, 2);
 }
